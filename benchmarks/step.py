@@ -17,7 +17,7 @@ from benchmarks.gps import GPS
 from benchmarks.processes import peak_memory
 from benchmarks.workloads import WORKLOADS
 from gritformer import GRIT
-from gritformer.graphs.topology import to_device
+from gritformer.graphs.transfer import to_device
 from gritformer.training.devices import choose_device
 from gritformer.training.losses import Objective
 from gritformer.training.step import Stepper, Work

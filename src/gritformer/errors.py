@@ -1,6 +1,7 @@
-"""What the package raises and warns about when the cause lies with the user."""
+"""What the package raises and warns about when the cause lies with the user, and how it words that."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -12,11 +13,23 @@ class GritformerWarning(UserWarning):
     """A notice: work goes on, but the user should know."""
 
 
+def notice(message: str) -> None:
+    warnings.warn(message, GritformerWarning, stacklevel=2)
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> GritformerError:
     """The error for a mistyped name, with the nearest valid one or else a list of them."""
     by_folded = {option.casefold(): option for option in known}
     if nearest := get_close_matches(name.casefold(), by_folded, n=1):
         return GritformerError(f"There is no {kind} {name!r}. Did you mean {by_folded[nearest[0]]!r}?")
-    options = [repr(option) for option in by_folded.values()]
-    listed = ", ".join(options[:20]) + (", …" if len(options) > 20 else "")
-    return GritformerError(f"There is no {kind} {name!r}. Choose from: {listed}.")
+    options = list(by_folded.values())
+    return GritformerError(f"There is no {kind} {name!r}. Choose from: {listed(options, 20)}.")
+
+
+def listed(items: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(item) for item in items[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)

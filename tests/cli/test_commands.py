@@ -7,16 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from small_runs import SMILES, TINY_FLAGS, VALUES, read_table, write_table
 
 import gritformer
+from gritformer import cli
 from gritformer.cli import main
 from gritformer.data import DataSettings
 from gritformer.training.recipe import Recipe
 from gritformer.training.step import Stepper
 from gritformer.workflows import demo
 
-COMMANDS = ["demo", "train", "predict", "evaluate", "explain", "embed", "tune", "compare", "convert"]
+COMMANDS = [each.__name__ for each in cli._COMMANDS]
 
 
 def command(*words):
@@ -149,6 +151,7 @@ def test_a_moved_run_predicts_without_its_data(tmp_path):
         ("predict RUN DATA --out NEW.docx", ".docx"),
         ("predict RUN absent.csv --out NEW.csv", "absent.csv"),
         ("evaluate DATA RUN", "not a run"),
+        ("info DATA", "not a run"),
     ],
 )
 def test_a_mistake_exits_with_2_and_one_message(data, run, tmp_path, capsys, words, message):
@@ -166,6 +169,28 @@ def test_a_signal_exits_with_its_usual_status(data, tmp_path, monkeypatch, capsy
     monkeypatch.setattr(Stepper, "step", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert command("train", data, "--target", "logS", "--out", tmp_path, *TINY_FLAGS) == 143
     assert "Add --resume" in capsys.readouterr().err
+
+
+def test_info_names_the_backend_or_why_there_is_no_kernel(kernel, monkeypatch, capsys):
+    monkeypatch.setenv("GRITFORMER_ISA", "baseline")
+    assert command("info") == 0
+    shown = " ".join(capsys.readouterr().out.split())
+    for fact in (f"torch {torch.__version__}", "cpu, a fused kernel", "Instructions: baseline", "Threads: "):
+        assert fact in shown
+    monkeypatch.setattr("gritformer.ops.cpu.library.instruction_sets", tuple)
+    assert command("info") == 0
+    assert "torch, because the kernel is not built" in capsys.readouterr().out
+
+
+def test_info_summarises_a_run_in_any_state(run, tmp_path, capsys):
+    metrics = gritformer.load(run).metrics
+    assert command("info", run) == 0
+    shown = capsys.readouterr().out
+    for fact in ("'logS'", f"{metrics['parameters']:,} parameters", f"{metrics['test']['rmse']:.4g}"):
+        assert fact in shown
+    (shutil.copytree(run, tmp_path / "stopped") / "metrics.json").unlink()
+    assert command("info", tmp_path / "stopped") == 0
+    assert "unfinished after 2 epochs" in capsys.readouterr().out
 
 
 def test_the_demo_compares_with_the_mean(tmp_path, monkeypatch, capsys):

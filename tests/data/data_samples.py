@@ -7,6 +7,7 @@ import pytest
 
 from gritformer import GritformerError
 from gritformer.data import DataSettings, ReadSettings, prediction_table, prepare, stream
+from gritformer.data.predictions import Answers
 
 SMILES = [
     *("CCO", "c1ccccc1", "CC(=O)O", "C[C@H](N)C(=O)O", "C/C=C/C", "CCN"),
@@ -61,4 +62,5 @@ def predicted(source, schema, output=0.0, **settings):
     """The table of predictions, had the model given `output` for every row."""
     (chunk,) = stream(source, schema, ReadSettings(**settings))
     rows = len(chunk.readable) if schema.level == "graph" else chunk.num_nodes.sum()
-    return prediction_table(chunk, np.broadcast_to(output, (rows, schema.outputs)))
+    outputs = np.broadcast_to(output, (rows, schema.outputs))
+    return prediction_table(chunk, Answers(outputs, schema.decode(outputs)))

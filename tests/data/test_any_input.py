@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from rdkit import Chem
 
 from gritformer import GritformerError
-from gritformer.data import PredictionWriter, prediction_table, stream
+from gritformer.data import TableWriter, prediction_table, stream
+from gritformer.data.predictions import Answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::gritformer.GritformerWarning")
 
@@ -122,11 +123,12 @@ def exercise(files, schema):
             check(prepared(source))
         with suppress(GritformerError):
             list(stream(source, schema, targets=True))
-        with suppress(GritformerError), PredictionWriter(Path(folder) / "out.csv") as writer:
+        with suppress(GritformerError), TableWriter(Path(folder) / "out.csv") as writer:
             for chunk in stream(source, schema):
                 check(chunk)
                 rows = len(chunk.readable) if schema.level == "graph" else chunk.num_nodes.sum()
-                writer.write(prediction_table(chunk, np.zeros((rows, schema.outputs))), len(chunk))
+                outputs = np.zeros((rows, schema.outputs))
+                writer.write(prediction_table(chunk, Answers(outputs, schema.decode(outputs))), len(chunk))
 
 
 def place(files, folder):

@@ -9,7 +9,7 @@ import pytest
 from data_samples import SMILES, VALUES, predicted, prepared, refused, write
 
 from gritformer import GritformerWarning
-from gritformer.data import PredictionWriter
+from gritformer.data import TableWriter
 from gritformer.files import atomic
 
 pytestmark = pytest.mark.filterwarnings("ignore::gritformer.GritformerWarning")
@@ -25,7 +25,7 @@ READERS = {
 
 
 def save(path, *tables, **options):
-    with PredictionWriter(path, **options) as writer:
+    with TableWriter(path, **options) as writer:
         for table in tables:
             writer.write(table, table.height)
 
@@ -90,7 +90,7 @@ def test_an_interrupted_job_resumes_and_leaves_the_old_file_until_then(tmp_path)
     path = write(tmp_path / "out.csv", "old")
 
     def interrupt():
-        with PredictionWriter(path, "job") as writer:
+        with TableWriter(path, "job") as writer:
             writer.write(pl.DataFrame({"a": [1, 2]}), 2)
             with refused("Another process"):
                 save(path)
@@ -101,7 +101,7 @@ def test_an_interrupted_job_resumes_and_leaves_the_old_file_until_then(tmp_path)
     assert path.read_text() == "old"
     with refused("another run or input"):
         save(path, job="other", resume=True)
-    with PredictionWriter(path, "job", resume=True) as writer:
+    with TableWriter(path, "job", resume=True) as writer:
         assert writer.rows_done == 2
         writer.write(pl.DataFrame({"a": [3]}), 1)
     assert path.read_text() == "a\n1\n2\n3\n"
@@ -114,7 +114,7 @@ def test_an_interrupted_job_resumes_and_leaves_the_old_file_until_then(tmp_path)
 
 def test_an_unknown_format_is_refused_at_once(tmp_path):
     with refused("Did you mean '.xlsx'"):
-        PredictionWriter(tmp_path / "out.xls")
+        TableWriter(tmp_path / "out.xls")
 
 
 def test_a_full_disk_keeps_the_old_file(tmp_path):

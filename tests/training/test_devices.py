@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from gritformer import GritformerError, GritformerWarning, load, train
 from gritformer.baselines import BASELINES
 from gritformer.data import prepare
-from gritformer.graphs.topology import to_device
+from gritformer.graphs.transfer import to_device
 from gritformer.training import loop, step
 from gritformer.training.devices import ahead, choose_device
 from gritformer.training.folder import RunFolder

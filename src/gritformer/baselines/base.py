@@ -15,6 +15,7 @@ from gritformer.graphs.topology import GraphBatch
 from gritformer.nn.features import FeatureEncoder, Features
 from gritformer.nn.heads import Head, Level, checked_outputs
 from gritformer.ops import BackendChoice
+from gritformer.validation import validated
 
 Nodes = Float[Tensor, "nodes width"]
 Edges = Float[Tensor, "edges width"]
@@ -47,7 +48,7 @@ class Baseline(nn.Module):
     ) -> None:
         super().__init__()
         self.outputs, self.level = checked_outputs(outputs, level)
-        self.settings = chosen = BaselineSettings.of(**self.implied_settings() | settings)
+        self.settings = chosen = validated(BaselineSettings, self.implied_settings() | settings)
         for name in sorted(settings.keys() - self.settings_used(chosen.node_encoding))[:1]:
             raise GritformerError(f"{self.title} does not use the setting {name}. Leave it out.")
 

@@ -17,12 +17,13 @@ from gritformer.cli.embed import embed
 from gritformer.cli.evaluate import evaluate
 from gritformer.cli.explain import explain
 from gritformer.cli.generate import generate
+from gritformer.cli.info import info
 from gritformer.cli.predict import predict
 from gritformer.cli.train import train
 from gritformer.cli.tune import tune
 from gritformer.cli.wl import wl
 from gritformer.errors import GritformerError, GritformerWarning
-from gritformer.training.validation import explained
+from gritformer.validation import explained
 
 _HELP = """Train GRIT, the graph transformer without message passing, on your own molecules and graphs.
 
@@ -45,6 +46,7 @@ _COMMANDS: list[Callable[..., None]] = [
     generate,
     wl,
     convert,
+    info,
 ]
 _NO_NEGATIVES = Parameter(negative_bool=(), negative_iterable=(), negative_none=())
 

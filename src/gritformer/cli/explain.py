@@ -9,6 +9,7 @@ from gritformer.cli.options import (
     RunArgument,
 )
 from gritformer.data.settings import ReadSettings
+from gritformer.errors import counted
 
 
 def explain(
@@ -47,4 +48,4 @@ def explain(
     rows, folder = explain_file(
         run, data, out, reading or ReadSettings(), target, node, limit, model, backend, device
     )
-    print(f"The explanation of {rows:,} row{'s' * (rows != 1)} is in {out}, and its numbers are in {folder}.")
+    print(f"The explanation of {counted(rows, 'row')} is in {out}, and its numbers are in {folder}.")

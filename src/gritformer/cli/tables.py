@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gritformer.errors import counted
+
 if TYPE_CHECKING:
     from gritformer.workflows.predict import Written
 
@@ -18,9 +20,21 @@ def print_scores(rows: Mapping[str, Mapping[str, Any]]) -> None:
         print(label.ljust(first), *map(str.rjust, cells, widths), sep="  ")
 
 
+def print_run_scores(metrics: Mapping[str, Any]) -> None:
+    """A converted run has none."""
+    if parts := {part: metrics[part] for part in ("val", "test") if metrics[part]}:
+        print_scores(parts)
+
+
+def print_lines(lines: Mapping[str, str]) -> None:
+    width = max(map(len, lines)) + 1
+    for title, text in lines.items():
+        print(f"{title}:".ljust(width), text)
+
+
 def print_written(what: str, written: "Written", out: Path, resumed: bool) -> None:
     rows, skipped, unit, ranking = written
-    whose = "the nodes of " * (unit == "graph") + f"{rows:,} {unit}" + "s" * (rows != 1)
+    whose = "the nodes of " * (unit == "graph") + counted(rows, unit)
     if ranking:
         whose = f"{whose}, cut to at most {ranking.count:,} with {ranking},"
     count = f"At least {skipped:,}" if resumed else f"{skipped:,}"

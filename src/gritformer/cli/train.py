@@ -13,7 +13,7 @@ from gritformer.cli.options import (
     SetOption,
     gather_settings,
 )
-from gritformer.cli.tables import print_scores
+from gritformer.cli.tables import print_run_scores
 
 
 def train(
@@ -85,4 +85,4 @@ def train(
     print(f"The best epoch was {best} of {run.metrics['epochs']}. The run is in {out}: see its report.html.")
     if imitated := run.metrics.get("regenerated"):
         print(f"These scores are on regenerated graphs, not on the published benchmark {imitated}.")
-    print_scores({part: run.metrics[part] for part in ("val", "test") if run.metrics[part]})
+    print_run_scores(run.metrics)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gritformer.data.settings import DataSettings, Part, ReadSettings  # noqa: F401
     from gritformer.data.splits.plan import Split  # noqa: F401
     from gritformer.data.streaming import stream  # noqa: F401
-    from gritformer.data.writers import PredictionWriter  # noqa: F401
+    from gritformer.data.writers import TableWriter, write_table  # noqa: F401
 
 # Imported on first use: the command's help and the featurising processes each need one small module.
 _MODULES = {
@@ -34,7 +34,7 @@ _MODULES = {
     "settings": ["DataSettings", "Part", "ReadSettings"],
     "splits.plan": ["Split"],
     "streaming": ["stream"],
-    "writers": ["PredictionWriter"],
+    "writers": ["TableWriter", "write_table"],
 }
 
 

@@ -1,7 +1,6 @@
 """Consecutive rows of an input, as every reader yields them."""
 
 import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -11,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from gritformer.data.packed import Graphs, concatenate
-from gritformer.errors import GritformerWarning
 
 ROWS = 1024  # in one block
 _MEASUREMENT = re.compile(r"-?\d*[.,]\d+")
@@ -152,12 +150,3 @@ def join_node_tables(parts: Sequence[tuple[pl.DataFrame | None, Graphs]]) -> pl.
         for table, graphs in parts
     ]
     return pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-
-
-def notice(message: str) -> None:
-    warnings.warn(message, GritformerWarning, stacklevel=2)
-
-
-def listed(items: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(repr(item) for item in items[:most]) + more

@@ -1,6 +1,7 @@
 """Graphs that are ready for the model: a whole training set, or one chunk of a stream."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -122,8 +123,11 @@ class Dataset(GraphSet):
     def fingerprint(self) -> str:
         """A hash of all that training sees: graphs, labels, split and schema."""
         assert self.labels is not None
-        # Without defaults, so that a field which a later version adds leaves earlier runs resumable.
-        digest = hashlib.sha256(self.schema.model_dump_json(exclude_defaults=True).encode())
+        # A run must stay resumable after an upgrade and on another machine. So the hash leaves out fields at
+        # their defaults, RDKit's version, and the last bits of means and deviations.
+        text = self.schema.model_dump_json(exclude_defaults=True, exclude={"descriptors": {"rdkit"}})
+        schema = json.loads(text, parse_float=lambda number: f"{float(number):.8g}")
+        digest = hashlib.sha256(json.dumps(schema, sort_keys=True).encode())
         for array in (
             *self.graphs.arrays().values(),
             *vars(self.labels).values(),

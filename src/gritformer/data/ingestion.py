@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from gritformer.data import cells
-from gritformer.data.block import IDENTITY, ORIGIN, SCAFFOLD, SMILES, Block, Molecules, listed, notice
+from gritformer.data.block import IDENTITY, ORIGIN, SCAFFOLD, SMILES, Block, Molecules
 from gritformer.data.molecules.job import Job
 from gritformer.data.parallel import ordered_map
 from gritformer.data.schema import Schema
 from gritformer.data.structure import runs_one_way, structure_problems, undirected
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed, notice
 
 
 def ingest(

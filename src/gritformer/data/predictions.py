@@ -24,11 +24,9 @@ class Answers(NamedTuple):
     distance: Float[np.ndarray, "rows"] | None = None
 
 
-def prediction_table(chunk: Chunk, answers: Answers | _ByOutput) -> pl.DataFrame:
-    """`answers`, or a model's bare outputs, are for the chunk's readable graphs in order."""
+def prediction_table(chunk: Chunk, answers: Answers) -> pl.DataFrame:
+    """The `answers` are for the chunk's readable graphs in order."""
     schema = chunk.schema
-    if not isinstance(answers, Answers):
-        answers = Answers(answers, schema.decode(answers))
     columns = [
         column
         for target, own in zip(schema.targets, schema.output_slices, strict=True)

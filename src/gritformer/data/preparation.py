@@ -7,7 +7,7 @@ import numpy as np
 
 from gritformer.data import summary
 from gritformer.data.benchmarks.names import benchmark_named
-from gritformer.data.block import IDENTITY, Block, notice
+from gritformer.data.block import IDENTITY, Block
 from gritformer.data.dataset import Dataset, Skipped
 from gritformer.data.features.descriptors import (
     choose_descriptors,
@@ -36,7 +36,7 @@ from gritformer.data.structure import runs_one_way
 from gritformer.data.targets.columns import target_columns, target_level
 from gritformer.data.targets.tasks import infer_task, read_labels, target_cells
 from gritformer.data.targets.weighting import merge_replicates, row_weights, weighted
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, notice
 
 
 def prepare(

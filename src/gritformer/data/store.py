@@ -17,8 +17,9 @@ import platformdirs
 import polars as pl
 import rdkit
 
-from gritformer.data.block import Block, join, notice
+from gritformer.data.block import Block, join
 from gritformer.data.packed import Graphs, Matrix, concatenate
+from gritformer.errors import notice
 from gritformer.files import writing
 
 VERSION = 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gritformer.data.benchmarks.names import benchmark_named
-from gritformer.data.block import Block, Molecules, listed, notice
+from gritformer.data.block import Block, Molecules
 from gritformer.data.dataset import Chunk, Skipped
 from gritformer.data.features.descriptors import notice_other_rdkit, with_descriptors
 from gritformer.data.features.encoding import feature_problems
@@ -19,7 +19,7 @@ from gritformer.data.schema import Schema
 from gritformer.data.settings import ReadSettings
 from gritformer.data.summary import notice_skipped, notice_unseen, regenerated
 from gritformer.data.targets.tasks import read_labels, target_cells
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed, notice
 
 
 def stream(

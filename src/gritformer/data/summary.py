@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gritformer.data.block import IDENTITY, Block, listed, notice
+from gritformer.data.block import IDENTITY, Block
 from gritformer.data.features.encoding import unseen_categories
 from gritformer.data.features.inference import describe_features
 from gritformer.data.generators import LABEL, REGENERABLE
@@ -10,6 +10,7 @@ from gritformer.data.rows import Rows
 from gritformer.data.schema import Schema, Target
 from gritformer.data.settings import PARTS
 from gritformer.data.splits.plan import Plan, Split
+from gritformer.errors import counted, listed, notice
 
 _SHOWN = 10
 
@@ -18,7 +19,7 @@ def describe(block: Block, schema: Schema, plan: Plan, parts: np.ndarray, units:
     sizes = block.graphs.node_counts[block.readable]
     kind, item = ("molecule", "atoms") if block.of_molecules else ("graph", "nodes")
     span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
-    data = f"{_counted(len(sizes), kind)} of {span} {item}, from {block.origin}"
+    data = f"{counted(len(sizes), kind)} of {span} {item}, from {block.origin}"
     if skipped := len(block) - len(sizes):
         data += f"; {skipped:,} skipped"
     lines = {"Data": data}
@@ -35,13 +36,17 @@ def describe(block: Block, schema: Schema, plan: Plan, parts: np.ndarray, units:
     if sources := [f"{len(computed)} RDKit descriptors"] * bool(computed) + [listed(columns)] * bool(columns):
         lines["Also read"] = ", ".join(sources)
     lines["Task"] = f"{schema.task}, per {schema.level}"
-    more = len(schema.targets) - _SHOWN
-    lines["Targets"] = ", ".join(map(_target, schema.targets[:_SHOWN])) + f" and {more:,} more" * (more > 0)
+    lines["Targets"] = describe_targets(schema)
     counts = ", ".join(f"{np.count_nonzero(parts == index):,} {part}" for index, part in enumerate(PARTS))
     lines["Split"] = f"{plan}: {counts}" + " nodes" * (units.level == "node")
     if unused := np.count_nonzero((parts < 0) & units.readable):
         lines["Split"] += f"; {unused:,} in no part"
     return [f"{title + ':':<11}{text}" for title, text in lines.items()]
+
+
+def describe_targets(schema: Schema) -> str:
+    more = len(schema.targets) - _SHOWN
+    return ", ".join(map(_target, schema.targets[:_SHOWN])) + f" and {more:,} more" * (more > 0)
 
 
 def regenerated(block: Block) -> str | None:
@@ -61,7 +66,7 @@ def give_notices(block: Block, schema: Schema, split: Split) -> None:
             shared = split[part][np.isin(identity[split[part]], identity[split.train])]
             if len(shared):
                 notice(
-                    f"The molecule of {_counted(len(shared), f'{part} row')} is also in training, "
+                    f"The molecule of {counted(len(shared), f'{part} row')} is also in training, "
                     f"which flatters the {part} score. The first is {block.place(shared[0])}."
                 )
 
@@ -71,7 +76,7 @@ def notice_skipped(block: Block) -> None:
         lines = [f"{block.place(row)}: {reason}" for row, reason in list(problems.items())[:_SHOWN]]
         if len(problems) > _SHOWN:
             lines.append(f"and the rows {listed(list(problems)[_SHOWN:], 30)}")
-        notice("\n  ".join([f"Skipping {_counted(len(problems), 'row')}:", *lines]))
+        notice("\n  ".join([f"Skipping {counted(len(problems), 'row')}:", *lines]))
 
 
 def notice_unseen(block: Block, schema: Schema) -> bool:
@@ -84,10 +89,6 @@ def notice_unseen(block: Block, schema: Schema) -> bool:
             f"{listed(sorted(unseen))}."
         )
     return bool(unseen)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _target(target: Target) -> str:

@@ -1,8 +1,7 @@
-"""Writing predictions so that the file appears whole, and an interrupted job can go on."""
+"""Writing a table so that the file appears whole, and an interrupted job can go on."""
 
 import gzip
 import json
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -12,20 +11,15 @@ from typing import IO, Self, cast
 import filelock
 import polars as pl
 
-from gritformer.data import cells
-from gritformer.data.block import notice
+from gritformer.data import formats
 from gritformer.errors import GritformerError, unknown_name
 from gritformer.files import atomic, writing
 
 _TEXT = (".csv", ".tsv", ".jsonl")
 _FORMATS = (*_TEXT, ".parquet", ".xlsx", *(f"{suffix}.gz" for suffix in _TEXT))
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*$"
-_PLAIN_NUMBER = re.compile(r"(?!.{16})-?(0|[1-9]\d*)(\.\d*[1-9])?", re.ASCII)  # Excel shows it unchanged
-_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 
 
-class PredictionWriter:
+class TableWriter:
     """Collects tables in a hidden folder beside `path`, and joins them into `path` on a clean exit.
 
     `job` identifies the run and the input. With `resume`, the rows that the same job left are kept.
@@ -43,9 +37,7 @@ class PredictionWriter:
         self.path = Path(path)
         self.format = next((each for each in _FORMATS if self.path.name.lower().endswith(each)), "")
         if self.path.is_dir():
-            raise GritformerError(
-                f"{path} is a folder. Name a file for the predictions, such as predictions.csv."
-            )
+            raise GritformerError(f"{path} is a folder. Name a file, such as predictions.csv.")
         if not self.format:
             raise GritformerError(f"{path}: {unknown_name('output format', self.path.suffix, _FORMATS)}")
         self.rows_done = 0
@@ -80,11 +72,11 @@ class PredictionWriter:
         return self
 
     def write(self, table: pl.DataFrame, rows: int) -> None:
-        """Keep the predictions for the next `rows` rows of the input."""
+        """Keep the results for the next `rows` rows of the input."""
         if self._select:
             table = self._select(table)
         elif self.format == ".xlsx":
-            self._check_fits_excel(self.rows_done + table.height, table.width)
+            formats.check_fits_excel(self.rows_done + table.height, table.width, self.path)
         with atomic(self._folder / f"{self.rows_done + rows:012}.arrow") as scratch:
             scratch.write_bytes(table.write_ipc(None, compression="lz4").getvalue())
         self.rows_done += rows
@@ -125,17 +117,17 @@ class PredictionWriter:
 
     def _join(self, path: Path) -> None:
         if self.format == ".xlsx":
-            self._write_excel(path)
+            formats.write_excel(self._tables(), path, self._folder, self.path)
         elif self.format == ".parquet":
             self._write_parquet(path)
         else:
             opener: Callable[..., object] = gzip.open if self.format.endswith(".gz") else open
             with cast(IO[bytes], opener(path, "wb")) as file:
                 if self.format.startswith(".jsonl"):
-                    for table in self._tables():
-                        file.write(_flat(table, nested=True).write_ndjson().encode())
+                    formats.write_json_lines(self._tables(), file)
                 else:
-                    self._write_delimited(file)
+                    separator = "\t" if self.format.startswith(".tsv") else ","
+                    formats.write_delimited(self._tables(), file, separator, self._escape, self.path)
 
     def _write_parquet(self, path: Path) -> None:
         if self._select:
@@ -147,71 +139,7 @@ class PredictionWriter:
         except pl.exceptions.ComputeError as error:  # how Polars reports a full disk
             raise OSError(str(error)) from error
 
-    def _write_delimited(self, file: IO[bytes]) -> None:
-        escaped = 0
-        for index, table in enumerate(map(_flat, self._tables())):
-            tables = [table] if index else [pl.DataFrame({name: [name] for name in table.columns}), table]
-            for each in tables:
-                if self._escape:
-                    each, count = _escaped(each)
-                    escaped += count
-                separator = "\t" if self.format.startswith(".tsv") else ","
-                file.write(each.write_csv(include_header=False, separator=separator).encode())
-        if escaped:
-            notice(
-                f"{escaped:,} cells of {self.path} would run as formulas in a spreadsheet, "
-                "so they got a leading apostrophe. "
-                "To keep them as they are, pass --no-escape-formulas, or write .xlsx or .parquet."
-            )
 
-    def _write_excel(self, path: Path) -> None:
-        import xlsxwriter
-
-        options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-        options |= {"nan_inf_to_errors": True, "use_zip64": True}
-        book = xlsxwriter.Workbook(path, options | {"tmpdir": self._folder})
-        sheet, row = book.add_worksheet("predictions"), 0
-        try:
-            for table in map(_flat, self._tables()):
-                self._check_fits_excel(row - 1 + table.height, table.width)
-                for values in table.rows() if row else [table.columns, *table.rows()]:
-                    for column, value in enumerate(values):
-                        if value is None or isinstance(value, bool | float):
-                            sheet.write(row, column, value)
-                        elif row and _PLAIN_NUMBER.fullmatch(str(value)):
-                            sheet.write_number(row, column, float(value))
-                        elif sheet.write_string(row, column, str(value)):
-                            self._refuse_excel(f"{_EXCEL_CHARACTERS:,} characters in a cell")
-                    row += 1
-        finally:
-            try:
-                book.close()
-            except xlsxwriter.exceptions.FileCreateError as error:
-                raise OSError(str(error)) from error
-
-    def _check_fits_excel(self, rows: int, columns: int) -> None:
-        if rows > _EXCEL_ROWS or columns > _EXCEL_COLUMNS:
-            self._refuse_excel(f"{_EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns")
-
-    def _refuse_excel(self, limit: str) -> None:
-        raise GritformerError(f"{self.path} would be past Excel's limit of {limit}. Write .csv or .parquet.")
-
-
-def _flat(table: pl.DataFrame, nested: bool = False) -> pl.DataFrame:
-    """With text in place of what a text format cannot hold. JSON can hold `nested` values."""
-    unfit = (pl.Binary, pl.Duration, pl.Categorical, pl.Enum)
-    return pl.DataFrame(
-        cells.text(column) if column.dtype in unfit or (column.dtype.is_nested() and not nested) else column
-        for column in table
-    )
-
-
-def _escaped(table: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    columns, count = [], 0
-    for column in table:
-        if column.dtype == pl.String:
-            runs = (column.str.contains(_FORMULA) & ~column.str.contains(_NUMBER)).fill_null(False)
-            column = ("'" + column).zip_with(runs, column).alias(column.name)
-            count += int(runs.sum())
-        columns.append(column)
-    return pl.DataFrame(columns), count
+def write_table(path: Path, table: pl.DataFrame) -> None:
+    with TableWriter(path) as writer:
+        writer.write(table, table.height)

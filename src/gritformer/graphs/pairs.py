@@ -9,9 +9,9 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from gritformer.errors import GritformerError
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.neighbourhoods import count_within_hops, within_hops, within_walk
 from gritformer.graphs.topology import GraphBatch, Topology, offsets_of, sent
+from gritformer.validation import whole
 
 Hops = int | Literal["walk"] | None
 

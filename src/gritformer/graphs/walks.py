@@ -15,10 +15,10 @@ from scipy import sparse
 from torch import Tensor
 
 from gritformer.errors import GritformerError
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.neighbourhoods import powers_in_blocks
 from gritformer.graphs.pairs import Pairs
 from gritformer.graphs.topology import Topology
+from gritformer.validation import whole
 
 DENSE_BLOCK_ENTRIES = 1 << 22
 # Graphs up to this size always take the dense method, without a look at the cost.

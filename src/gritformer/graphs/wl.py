@@ -16,8 +16,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 
 from gritformer.errors import GritformerError, unknown_name
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.topology import as_edge_index
+from gritformer.validation import whole
 
 Test = Literal["1wl", "spd", "rrwp"]
 Colours = Int[np.ndarray, "nodes"]

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from gritformer.errors import GritformerError, unknown_name
 from gritformer.graphs import Topology
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.topology import GraphBatch
 from gritformer.nn.node_update import ACTIVATIONS
 from gritformer.nn.settings import GRITSettings, Pooling
+from gritformer.validation import whole
 
 Level = Literal["graph", "node"]
 

@@ -15,6 +15,7 @@ from gritformer.nn.norms import NORMS, normalise_pairs
 from gritformer.nn.settings import LayerSettings
 from gritformer.ops import Backend, BackendChoice, Dropout, PairState, choose_backend
 from gritformer.ops.dropout import draw
+from gritformer.validation import validated
 
 ATTENTIONS = {"grit": GRITAttention, "graphormer": GraphormerAttention}
 
@@ -42,7 +43,7 @@ class GRITLayer(nn.Module):
     ) -> None:
         super().__init__()
         named = {} if callable(attention) else {"attention": attention}
-        self.settings = chosen = LayerSettings.of(width=width, heads=heads, **named, **settings)
+        self.settings = chosen = validated(LayerSettings, {"width": width, "heads": heads} | named | settings)
         self.backend, self.recompute = backend, recompute
         kind = partial(OwnAttention, attention) if callable(attention) else ATTENTIONS[chosen.attention]
         self.attention: nn.Module = kind(chosen)

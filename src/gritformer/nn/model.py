@@ -19,6 +19,7 @@ from gritformer.nn.settings import GRITSettings, LayerSettings
 from gritformer.nn.stem import Stem
 from gritformer.nn.structure import Structure
 from gritformer.ops import Backend, BackendChoice, PairState
+from gritformer.validation import validated
 
 
 class GRIT(nn.Module):
@@ -52,7 +53,7 @@ class GRIT(nn.Module):
         self.node_features, self.edge_features = node_features, edge_features
         self.outputs, self.level = checked_outputs(outputs, level)
         named = {} if callable(attention) else {"attention": attention}
-        self.settings = chosen = GRITSettings.of(**named, **settings)
+        self.settings = chosen = validated(GRITSettings, named | settings)
 
         self.stem = Stem(node_features, edge_features, chosen, node_encoding, pair_encoding)
         inner = chosen.model_dump(include=set(LayerSettings.model_fields)) | {"attention": attention}

@@ -57,6 +57,7 @@ _FIXED = {
 }
 _HEADS = {"san_graph": "tapered", "default": "mlp", "graph": "mlp", "inductive_node": "mlp"}
 _POOLINGS = {"add": "sum", "mean": "mean"}
+_NEEDED = object()
 
 
 def from_official(
@@ -78,7 +79,7 @@ def from_official(
         raise GritformerError(
             "These weights have no head of the kind that the config names. Do they belong together?"
         )
-    level: Level = "node" if _lookup(config, "gnn.head", "") == "inductive_node" else "graph"
+    level: Level = "node" if config_value(config, "gnn.head", "") == "inductive_node" else "graph"
     features = (_features(weights, "stem.nodes"), _features(weights, "stem.edges"))
     with torch.random.fork_rng(devices=[]):
         model = GRIT(*features, len(weights[last]), level, backend=backend, **settings)
@@ -88,37 +89,39 @@ def from_official(
         raise GritformerError(f"These weights do not fit the config. {error}") from None
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
-            module.momentum = _lookup(config, "gt.bn_momentum", 0.1)
+            module.momentum = config_value(config, "gt.bn_momentum", 0.1)
     return model
 
 
 def official_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `GRITSettings` that one of the authors' configs describes."""
     for key, fixed in _FIXED.items():
-        if (value := _lookup(config, key, fixed)) != fixed:
+        if (value := config_value(config, key, fixed)) != fixed:
             raise GritformerError(f"The config sets {key} to {value!r}, and only {fixed!r} is supported.")
     head = _choice(config, "gnn.head", _HEADS, "default")
-    if _lookup(config, "gnn.head", "") != "inductive_node":  # the task decides what their default head is
+    if (
+        config_value(config, "gnn.head", "") != "inductive_node"
+    ):  # the task decides what their default head is
         _choice(config, "dataset.task", {"graph": "graph"}, "graph")
-    layer_norm = _lookup(config, "gt.layer_norm", False)
-    if _lookup(config, "gt.batch_norm", not layer_norm) == layer_norm:
+    layer_norm = config_value(config, "gt.layer_norm", False)
+    if config_value(config, "gt.batch_norm", not layer_norm) == layer_norm:
         raise GritformerError("The config must set exactly one of gt.layer_norm and gt.batch_norm.")
     return {
-        "layers": _lookup(config, "gt.layers"),
-        "width": _lookup(config, "gt.dim_hidden"),
-        "heads": _lookup(config, "gt.n_heads"),
-        "steps": _lookup(config, "posenc_RRWP.ksteps"),
-        "dropout": _lookup(config, "gt.dropout", 0.0),
-        "attention_dropout": _lookup(config, "gt.attn_dropout", 0.0),
-        "activation": _lookup(config, "gnn.act", "relu"),
+        "layers": config_value(config, "gt.layers"),
+        "width": config_value(config, "gt.dim_hidden"),
+        "heads": config_value(config, "gt.n_heads"),
+        "steps": config_value(config, "posenc_RRWP.ksteps"),
+        "dropout": config_value(config, "gt.dropout", 0.0),
+        "attention_dropout": config_value(config, "gt.attn_dropout", 0.0),
+        "activation": config_value(config, "gnn.act", "relu"),
         "norm": "layer" if layer_norm else "batch",
-        "degree": "scaler" if _lookup(config, "gt.attn.deg_scaler", True) else "none",
-        "pair_update": _lookup(config, "gt.update_e", True),
-        "hops": None if _lookup(config, "gt.attn.full_attn", True) else "walk",
+        "degree": "scaler" if config_value(config, "gt.attn.deg_scaler", True) else "none",
+        "pair_update": config_value(config, "gt.update_e", True),
+        "hops": None if config_value(config, "gt.attn.full_attn", True) else "walk",
         "pooling": _choice(config, "model.graph_pooling", _POOLINGS, "add"),
         "head": head,
         # The authors' tapered head ignores layers_post_mp.
-        "head_layers": 3 if head == "tapered" else max(_lookup(config, "gnn.layers_post_mp", 1), 1),
+        "head_layers": 3 if head == "tapered" else max(config_value(config, "gnn.layers_post_mp", 1), 1),
     }
 
 
@@ -152,13 +155,13 @@ def _features(weights: Mapping[str, Tensor], encoder: str) -> int | list[int] | 
     return None if counts in ([], [1]) else counts
 
 
-def _lookup(config: Mapping[str, Any], key: str, default: Any = None) -> Any:
+def config_value(config: Mapping[str, Any], key: str, default: Any = _NEEDED) -> Any:
     """An explicit None is a value, not a gap: for their clamp and their activation it means none."""
     value: Any = config
     for part in key.split("."):
         if isinstance(value, Mapping) and part in value:
             value = value[part]
-        elif default is None:
+        elif default is _NEEDED:
             raise GritformerError(
                 f"The config has no {key}. Give the YAML file that the model was trained with."
             )
@@ -168,6 +171,6 @@ def _lookup(config: Mapping[str, Any], key: str, default: Any = None) -> Any:
 
 
 def _choice(config: Mapping[str, Any], key: str, meanings: Mapping[str, str], default: str) -> str:
-    if (value := _lookup(config, key, default)) not in meanings:
+    if (value := config_value(config, key, default)) not in meanings:
         raise GritformerError(f"The config sets {key} to {value!r}. Supported: {', '.join(meanings)}.")
     return meanings[value]

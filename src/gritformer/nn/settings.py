@@ -1,10 +1,8 @@
 """Everything that shapes a GRIT, apart from its inputs and outputs."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
-
-from gritformer.errors import GritformerError, unknown_name
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 Probability = Annotated[float, Field(ge=0, lt=1)]
 Pooling = Literal["sum", "mean", "both"]
@@ -30,20 +28,6 @@ class LayerSettings(BaseModel):
         if self.width % self.heads:
             raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
         return self
-
-    @classmethod
-    def of(cls, **given: Any) -> Self:
-        """As the constructor, with one plain message for a mistake."""
-        try:
-            return cls(**given)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            if not fault["loc"]:
-                raise GritformerError(f"{fault['ctx']['error']}.") from None
-            name = str(fault["loc"][0])
-            if name not in cls.model_fields:
-                raise unknown_name("setting", name, cls.model_fields) from None
-            raise GritformerError(f"{name} cannot be {given[name]!r}. {fault['msg']}.") from None
 
 
 class GRITSettings(LayerSettings):

@@ -1,11 +1,10 @@
 """What a comparison found, ready to be tabulated or drawn."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Self
 
-from gritformer.errors import GritformerWarning
+from gritformer.errors import notice
 from gritformer.report.published import Published, published_figures
 
 # Our label for a published model that goes by another.
@@ -76,11 +75,10 @@ class Comparison:
             published_figures().get(name, []) for name in (benchmark, f"{benchmark}-ablation")
         )
         if models[0].metric != self.metric:
-            message = (
+            notice(
                 f"The published figures of {benchmark} are left out, because they are of {models[0].metric}. "
                 f"To compare by that, add --set metric={models[0].metric}."
             )
-            warnings.warn(message, GritformerWarning, stacklevel=2)
             return self
         figures = {
             _SAME_MODEL.get(each.model.lower(), each.model.lower()): each for each in models + ablations

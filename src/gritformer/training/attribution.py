@@ -12,7 +12,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from gritformer.graphs.topology import to_device
+from gritformer.graphs.transfer import to_device
 from gritformer.nn.features import FeatureEncoder
 from gritformer.training.models import Model, device_of
 

@@ -1,20 +1,12 @@
 """All that training needs to go on from where it stopped, in one safetensors file."""
 
-import warnings
-import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor, uint8
 
-from gritformer.errors import GritformerError, GritformerWarning
-from gritformer.files import atomic
-
-Tensors = Mapping[str, Tensor]
+from gritformer.errors import GritformerError, notice
+from gritformer.training.tensor_files import Tensors, read_tensors, write_tensors
 
 
 class Position(BaseModel):
@@ -76,8 +68,7 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
             damaged.append(path)
             continue
         for newer in damaged:
-            message = f"{newer} is cut short or damaged. Training goes on from {path.name}."
-            warnings.warn(message, GritformerWarning, stacklevel=2)
+            notice(f"{newer} is cut short or damaged. Training goes on from {path.name}.")
             newer.replace(newer.with_suffix(".damaged"))
         return Checkpoint(position, *(_group(tensors, group) for group in _GROUPS))
     if damaged:
@@ -91,37 +82,6 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
 def prune_checkpoints(folder: Path, keep: int) -> None:
     for path in _newest_first(folder)[keep:]:
         path.unlink()
-
-
-def write_tensors(path: Path, tensors: Tensors, **notes: str) -> None:
-    # Cloned, because safetensors refuses the tied weights that a user's own model may have.
-    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    content = save(tensors, notes | {"crc32": _checksum(tensors)})
-    with atomic(path) as temporary:
-        temporary.write_bytes(content)
-
-
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors and the notes that `write_tensors` stored."""
-    try:
-        with safe_open(path, "pt") as file:
-            # Copied, so that nothing keeps the file mapped.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            notes = file.metadata() or {}
-        if notes.get("crc32") == _checksum(tensors):
-            return tensors, notes
-    except SafetensorError:
-        pass
-    except OSError as error:
-        raise GritformerError(f"Cannot read {path}: {error}") from None
-    raise GritformerError(f"{path} is cut short or damaged. Restore it from a copy.")
-
-
-def _checksum(tensors: Tensors) -> str:
-    crc = 0
-    for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].reshape(-1).view(uint8).numpy().data, crc)
-    return f"{crc:08x}"
 
 
 def _group(tensors: Tensors, group: str) -> Tensors:

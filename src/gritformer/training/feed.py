@@ -13,7 +13,7 @@ from torch_geometric.data import Batch
 from gritformer.data.dataset import Dataset
 from gritformer.data.settings import Part
 from gritformer.errors import GritformerError
-from gritformer.graphs.topology import to_device
+from gritformer.graphs.transfer import to_device
 from gritformer.nn import GRIT
 from gritformer.training.batching import Graphs, consecutive_share, count_steps, dealt_batches, shuffled_steps
 from gritformer.training.devices import ahead

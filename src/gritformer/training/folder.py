@@ -1,31 +1,24 @@
-"""The run folder: what it holds, and who may write to it."""
+"""The run folder: its format, and the files in it."""
 
 import csv
 import io
-import json
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, ClassVar
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gritformer.data.schema import Schema
 from gritformer.errors import GritformerError
-from gritformer.files import atomic, writing
-from gritformer.training.checkpoint import Tensors, read_tensors, write_tensors
+from gritformer.training.job_folder import JobFolder
 from gritformer.training.recipe import Recipe
+from gritformer.training.tensor_files import Tensors, read_tensors, write_tensors
 
 FORMAT = 1
-_LOCK = ".lock"
-_SCRATCH = ".*.tmp"  # what a kill leaves of an atomic write
 
 
-def _this_version() -> str:
+def this_version() -> str:
     try:
         return f"gritformer {version('gritformer')}"
     except PackageNotFoundError:  # imported from a source tree
@@ -38,7 +31,7 @@ class Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
     format: int = FORMAT
-    written_by: str = Field(default_factory=_this_version)
+    written_by: str = Field(default_factory=this_version)
     model: str = "grit"
     model_code_hash: str | None = None  # of the file, if the model is the user's own
     settings: Recipe
@@ -48,58 +41,12 @@ class Manifest(BaseModel):
 
 
 @dataclass(frozen=True)
-class RunFolder:
-    path: Path
-    is_writer: bool = True  # of several processes, only the first writes
-    holds: ClassVar[str] = "run"
-
-    @property
-    def manifest_path(self) -> Path:
-        return self.path / "run.json"
-
-    @property
-    def is_started(self) -> bool:
-        return self.manifest_path.is_file()
+class RunFolder(JobFolder):
+    holds = "run"
 
     @property
     def is_finished(self) -> bool:
         return (self.path / "metrics.json").is_file()
-
-    @contextmanager
-    def claimed(self, resume: bool) -> Iterator[None]:
-        """Be the only writer. A folder made here goes again if nothing was written to it."""
-        if not self.is_writer:
-            if not (self.path / _LOCK).exists():
-                raise GritformerError(f"This process cannot see {self.path}. Choose an --out that all share.")
-            yield
-            return
-        if self.path.exists() and not self.path.is_dir():
-            raise GritformerError(f"{self.path} is a file. Give --out a folder that does not exist yet.")
-        if not self.is_started and self._contents():
-            raise GritformerError(f"{self.path} exists and holds other files. Choose another --out.")
-        is_new = not self.path.exists()
-        lock = FileLock(self.path / _LOCK)
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                raise GritformerError(
-                    f"Another process is writing to {self.path}. Wait for it to end, or choose another --out."
-                ) from None
-        try:
-            if self.is_started and not resume:
-                remedy = "delete it" if self.is_finished else "add --resume to go on with it"
-                raise GritformerError(
-                    f"{self.path} already holds a {self.holds}. Choose another --out, or {remedy}."
-                )
-            for scratch in self.path.rglob(_SCRATCH):
-                scratch.unlink()
-            yield
-        finally:
-            lock.release()
-            if is_new and not self._contents():
-                shutil.rmtree(self.path, ignore_errors=True)
 
     def read_manifest(self) -> Manifest:
         if not self.is_started:
@@ -148,31 +95,9 @@ class RunFolder:
         if self.is_writer:
             write_tensors(self.weights_path, weights)
 
-    def read_json(self, name: str) -> dict[str, Any]:
-        try:
-            content = json.loads((self.path / name).read_bytes())
-        except OSError as error:
-            raise GritformerError(f"Cannot read {self.path / name}: {error.strerror}.") from None
-        except ValueError:
-            content = None
-        if not isinstance(content, dict):
-            raise GritformerError(f"{self.path / name} is cut short or damaged. Restore it from a copy.")
-        return content
-
-    def write_json(self, name: str, content: Any, indent: int | None = 2) -> None:
-        self.write_text(name, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
-
     def write_history(self, rows: Sequence[Mapping[str, object]]) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
         self.write_text("history.csv", text.getvalue())
-
-    def write_text(self, name: str, text: str) -> None:
-        if self.is_writer:
-            with atomic(self.path / name) as scratch:
-                scratch.write_text(text, encoding="utf-8")
-
-    def _contents(self) -> list[Path]:
-        return [path for path in self.path.glob("*") if path.name != _LOCK and not path.match(_SCRATCH)]

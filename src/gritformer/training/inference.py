@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch_geometric.data import Batch
 
-from gritformer.graphs.topology import to_device
+from gritformer.graphs.transfer import to_device
 from gritformer.training.batching import Graphs, ordered_batches
 from gritformer.training.memory import Sizes
 from gritformer.training.models import Model, device_of

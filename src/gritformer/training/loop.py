@@ -1,7 +1,6 @@
 """The training loop: steps, validation, the best epoch, and saving so that it can go on."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,11 +9,10 @@ import torch
 from torch import Tensor
 
 from gritformer.data.dataset import Dataset
-from gritformer.errors import GritformerError, GritformerWarning
+from gritformer.errors import GritformerError, notice
 from gritformer.training.checkpoint import (
     Checkpoint,
     Position,
-    Tensors,
     load_checkpoint,
     prune_checkpoints,
     save_checkpoint,
@@ -31,6 +29,7 @@ from gritformer.training.ranks import ALONE, Ranks
 from gritformer.training.schedule import Schedule
 from gritformer.training.settings import TrainingSettings
 from gritformer.training.step import DivergedError, Stepper, Work, finite
+from gritformer.training.tensor_files import Tensors
 
 _SECONDS_BETWEEN_SAVES = 300  # within an epoch
 _DIVERGED = 1e4  # an epoch's loss, as a multiple of the first step's
@@ -210,8 +209,7 @@ class Trainer:
         if changes := [
             f"{name} was {then[name]} and is {now[name]}" for name in now if now[name] != then[name]
         ]:
-            message = f"The weights will not be exactly those of an unbroken run: {', '.join(changes)}."
-            warnings.warn(message, GritformerWarning, stacklevel=2)
+            notice(f"The weights will not be exactly those of an unbroken run: {', '.join(changes)}.")
         self.position, self.best = checkpoint.position.model_copy(update=now), checkpoint.best
         try:
             self.model.load_state_dict(checkpoint.model)

@@ -1,6 +1,5 @@
 """Scores in the user's units, for each target and averaged over the targets."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,7 +11,7 @@ from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
 
 from gritformer.data.labels import Labels
 from gritformer.data.schema import Schema
-from gritformer.errors import GritformerError, GritformerWarning
+from gritformer.errors import GritformerError, notice
 from gritformer.training.settings import Metric, TrainingSettings
 
 Values = dict[str, float | None]  # None where a metric is not defined
@@ -38,8 +37,7 @@ class Scores:
     def warn_of_unscorable(self, rows: str) -> None:
         for target, reason in self.unscorable.items():
             left_out = ", ".join(name for name, value in self.by_target[target].items() if value is None)
-            message = f"The target {target!r} has {reason} in {rows}, so it is left out of {left_out}."
-            warnings.warn(message, GritformerWarning, stacklevel=2)
+            notice(f"The target {target!r} has {reason} in {rows}, so it is left out of {left_out}.")
 
 
 def score(

@@ -14,7 +14,7 @@ from gritformer.data.settings import DataSettings
 from gritformer.errors import GritformerError, unknown_name
 from gritformer.nn import GRITSettings
 from gritformer.training.settings import TrainingSettings
-from gritformer.training.validation import validated
+from gritformer.validation import validated
 
 _SECTIONS: dict[str, type[BaseModel]] = {
     "model": GRITSettings,

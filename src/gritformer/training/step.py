@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from gritformer.errors import GritformerError
-from gritformer.graphs.topology import sent, to_device
+from gritformer.graphs.topology import sent
+from gritformer.graphs.transfer import to_device
 from gritformer.training.losses import Objective
 from gritformer.training.models import device_of
 from gritformer.training.muon import Muon, hidden_matrices

@@ -12,7 +12,7 @@ from torch_geometric.data import Batch
 
 from gritformer.baselines.own import OwnModel
 from gritformer.errors import GritformerError
-from gritformer.graphs.topology import to_device
+from gritformer.graphs.transfer import to_device
 from gritformer.nn.heads import Head
 from gritformer.training.inference import infer
 from gritformer.training.models import Model, device_of

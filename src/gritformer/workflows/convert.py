@@ -1,7 +1,6 @@
 """The configs and checkpoints of the authors' implementation, as recipes and runs."""
 
 import pickle
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -12,11 +11,11 @@ import yaml
 from gritformer.data import fixed_features
 from gritformer.data.schema import Categorical, FeatureSchema, Numeric, Schema, Target
 from gritformer.data.settings import Featuriser, Task
-from gritformer.errors import GritformerError, GritformerWarning
+from gritformer.errors import GritformerError, notice
 from gritformer.files import atomic
 from gritformer.nn import GRIT, from_official
 from gritformer.nn.features import Features
-from gritformer.nn.official import official_settings
+from gritformer.nn.official import config_value, official_settings
 from gritformer.training.folder import Manifest, RunFolder
 from gritformer.training.models import count_parameters
 from gritformer.training.recipe import Recipe
@@ -95,8 +94,7 @@ def _read_config(path: Path) -> Config:
     if not isinstance(config, dict):
         raise GritformerError(f"{path} is not a config. Give the YAML file that the model was trained with.")
     if "posenc_RRWP" not in config and "posenc_RWPSE" in config:  # as in their file for PCQM4Mv2
-        message = f"{path} has posenc_RWPSE, which is read as a misspelling of posenc_RRWP."
-        warnings.warn(message, GritformerWarning, stacklevel=2)
+        notice(f"{path} has posenc_RWPSE, which is read as a misspelling of posenc_RRWP.")
         config["posenc_RRWP"] = config["posenc_RWPSE"]
     return config
 
@@ -119,29 +117,27 @@ def _read_checkpoint(path: Path) -> Mapping[str, Any]:
 
 def _recipe(config: Config) -> Recipe:
     settings = official_settings(config) | {"scale_targets": False, "scale_features": False}
-    settings |= {name: value for key, name in _COPIED.items() if (value := _lookup(config, key)) is not None}
+    settings |= {
+        name: value for key, name in _COPIED.items() if (value := config_value(config, key, None)) is not None
+    }
     for key, meanings in _TRANSLATED.items():
-        if (value := _lookup(config, key)) is None:
+        if (value := config_value(config, key, None)) is None:
             continue
         if value not in list(meanings):
             supported = ", ".join(map(str, meanings))
             raise GritformerError(f"The config sets {key} to {value!r}. Supported: {supported}.")
         settings |= meanings[value]
 
-    encoder, types = (_lookup(config, f"dataset.node_encoder_{key}") for key in ("name", "num_types"))
+    encoder, types = (
+        config_value(config, f"dataset.node_encoder_{key}", None) for key in ("name", "num_types")
+    )
     if encoder == "Atom":
         settings["featuriser"] = "ogb"
-    elif encoder == "TypeDictNode" and _lookup(config, "dataset.format") == "PyG-ZINC":
+    elif encoder == "TypeDictNode" and config_value(config, "dataset.format", None) == "PyG-ZINC":
         settings["featuriser"] = _ZINC_FEATURISERS.get(types, "default")
-    if _lookup(config, "gnn.head") == "inductive_node":
+    if config_value(config, "gnn.head", None) == "inductive_node":
         settings["level"] = "node"
     return Recipe().merged(settings)
-
-
-def _lookup(config: Config, key: str) -> Any:
-    section, _, name = key.rpartition(".")
-    values = config.get(section) if section else config
-    return values.get(name) if isinstance(values, dict) else None
 
 
 def _schema(model: GRIT, recipe: Recipe) -> Schema:

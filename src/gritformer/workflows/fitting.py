@@ -10,8 +10,7 @@ from torch import Tensor
 from gritformer.baselines.base import Baseline
 from gritformer.baselines.own import OwnModel
 from gritformer.data import Dataset
-from gritformer.data.block import notice
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, notice
 from gritformer.ops import Backend
 from gritformer.training.display import Display
 from gritformer.training.folder import Manifest, RunFolder

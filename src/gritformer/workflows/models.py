@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +14,7 @@ from gritformer.baselines.base import Baseline
 from gritformer.baselines.node_encodings import NODE_ENCODINGS
 from gritformer.baselines.own import Factory, OwnModel, blaming, import_factory
 from gritformer.data import Schema
-from gritformer.errors import GritformerError, GritformerWarning, unknown_name
+from gritformer.errors import GritformerError, notice, unknown_name
 from gritformer.nn import GRIT, GRITSettings
 from gritformer.ops import Backend
 from gritformer.training.folder import Manifest
@@ -75,8 +74,7 @@ class ModelChoice:
         if choice.name.rpartition(":")[1:] != manifest.model.rpartition(":")[1:]:
             raise GritformerError(f"{path} holds the model {manifest.model}, not {choice.name}.")
         if choice.code_hash and manifest.model_code_hash not in (None, choice.code_hash):
-            message = f"The file of {choice.name} has changed since the run in {path} was started."
-            warnings.warn(message, GritformerWarning, stacklevel=3)
+            notice(f"The file of {choice.name} has changed since the run in {path} was started.")
         return choice
 
     @classmethod

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 import polars as pl
 from loky import cpu_count
 
-from gritformer.data import Chunk, PredictionWriter, ReadSettings, Schema, content_hash, stream
+from gritformer.data import Chunk, ReadSettings, Schema, TableWriter, content_hash, stream
 from gritformer.data.settings import Level
 from gritformer.errors import GritformerError
 from gritformer.nn import GRIT
@@ -96,7 +96,7 @@ class TableJob:
         with ExitStack() as held, Interrupts() as interrupts, display.bar(total=None) as bar:
             with ranks.first_then_the_rest():
                 if ranks.is_first:
-                    writer = PredictionWriter(
+                    writer = TableWriter(
                         self.out, self._hash(asked), self.resume, self.escape_formulas, ranking
                     )
                     held.enter_context(writer)

@@ -11,9 +11,8 @@ from jaxtyping import Float
 from torch_geometric.data import Batch
 
 from gritformer.data import Chunk, Labels, Schema
-from gritformer.data.block import listed, notice
 from gritformer.data.predictions import Answers, prediction_table
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed, notice
 from gritformer.ops import Backend
 from gritformer.training.devices import Device, choose_device
 from gritformer.training.folder import RunFolder

@@ -6,10 +6,9 @@ from typing import Self
 import polars as pl
 
 from gritformer.data import Schema, Target
-from gritformer.data.block import notice
 from gritformer.data.predictions import DISTANCE
-from gritformer.errors import GritformerError, unknown_name
-from gritformer.graphs.arguments import whole
+from gritformer.errors import GritformerError, notice, unknown_name
+from gritformer.validation import whole
 from gritformer.workflows.predictor import Predictor
 
 

@@ -15,7 +15,7 @@ from gritformer.ops import Backend
 from gritformer.training.devices import Device
 from gritformer.training.folder import Manifest, RunFolder
 from gritformer.training.models import Model
-from gritformer.training.validation import validated
+from gritformer.validation import validated
 from gritformer.workflows.embedding import at_level, embed_chunk
 from gritformer.workflows.explain.explainer import Explainer, Explanation
 from gritformer.workflows.models import ModelName

@@ -1,12 +1,11 @@
 """A run's settings, from its recipe, its model, what the user gave, and the run that it goes on from."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gritformer.baselines.settings import BaselineSettings
-from gritformer.errors import GritformerError, GritformerWarning
+from gritformer.errors import GritformerError, notice
 from gritformer.training.folder import Manifest
 from gritformer.training.recipe import Recipe, qualified, read_recipe
 from gritformer.workflows.models import ModelChoice
@@ -44,8 +43,7 @@ def choose_settings(
     if parent and (base.model, base.baseline) != (parent.settings.model, parent.settings.baseline):
         base = base.model_copy(update={"model": parent.settings.model, "baseline": parent.settings.baseline})
         if recipe:
-            message = f"Fine-tuning keeps the model's settings, so those of the recipe {recipe} are not used."
-            warnings.warn(message, GritformerWarning, stacklevel=3)
+            notice(f"Fine-tuning keeps the model's settings, so those of the recipe {recipe} are not used.")
 
     given = by_key(given) | choice.option_settings
     for name in unused(choice, base, given)[:1]:

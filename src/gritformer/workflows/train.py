@@ -6,6 +6,7 @@ from typing import Any
 
 from gritformer.data import Dataset, Source, benchmark_named, prepare
 from gritformer.data.benchmarks.names import Benchmark
+from gritformer.data.features.descriptors import notice_other_rdkit
 from gritformer.errors import GritformerError
 from gritformer.ops import Backend
 from gritformer.training.devices import Device, choose_device, own_generators
@@ -111,6 +112,7 @@ def _plan(
         )
     # Data settings may change, as a moved file's path does, while the data that they give does not.
     if earlier and earlier.data_fingerprint != dataset.fingerprint:
+        notice_other_rdkit(earlier.data_schema.descriptors)
         raise GritformerError(
             f"{folder.path} was started on other data: the rows, targets or split differ. "
             "Resume with the same data and options, or choose another --out."

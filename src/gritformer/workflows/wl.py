@@ -8,9 +8,9 @@ from gritformer.data.molecules.job import Job
 from gritformer.data.readers import read
 from gritformer.data.settings import ReadSettings
 from gritformer.errors import GritformerError
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.wl import Test, count_edges, digest
 from gritformer.training.display import Display
+from gritformer.validation import whole
 
 
 def digests(

@@ -14,11 +14,10 @@ from typing import IO, NamedTuple
 
 from filelock import FileLock
 
-from gritformer.data.block import listed, notice
 from gritformer.data.readers.text import check_exists
 from gritformer.data.settings import PARTS
 from gritformer.data.store import cache_folder
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed, notice
 from gritformer.files import atomic, writing
 
 _SILENT_SECONDS = 60

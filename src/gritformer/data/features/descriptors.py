@@ -6,7 +6,7 @@ import numpy as np
 import rdkit
 from jaxtyping import Float, Int
 
-from gritformer.data.block import Block, listed, notice, own_columns
+from gritformer.data.block import Block, own_columns
 from gritformer.data.cells import column_named
 from gritformer.data.features.encoding import LARGEST
 from gritformer.data.features.inference import usable_scale
@@ -14,7 +14,7 @@ from gritformer.data.molecules import descriptors as rdkit_descriptors
 from gritformer.data.rows import Rows
 from gritformer.data.schema import Descriptors, Numeric
 from gritformer.data.settings import DataSettings, Level
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed, notice
 
 _SAMPLE = 100_000  # training rows are plenty for a mean and a deviation
 

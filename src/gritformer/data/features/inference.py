@@ -6,14 +6,13 @@ from itertools import groupby
 import numpy as np
 from jaxtyping import Bool
 
-from gritformer.data.block import listed, notice
 from gritformer.data.cells import folded
 from gritformer.data.features.encoding import slabs
 from gritformer.data.molecules.featurisers import FEATURISERS, STEREO_LABELS
 from gritformer.data.packed import Graphs, Matrix
 from gritformer.data.schema import Categorical, FeatureSchema, Numeric
 from gritformer.data.settings import DataSettings, Featuriser
-from gritformer.errors import GritformerError, unknown_name
+from gritformer.errors import GritformerError, listed, notice, unknown_name
 
 MOST_CATEGORIES = 128  # an integer feature with more values may well be a measurement
 MOST_FLAGS = 64  # more 0/1 features than this are a bag of words, for which one linear map is far cheaper

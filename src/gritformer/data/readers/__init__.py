@@ -10,7 +10,17 @@ from typing import Any, TypeGuard
 from gritformer.data.benchmarks.names import NAMES, Benchmark, benchmark_named
 from gritformer.data.block import Block, Molecules
 from gritformer.data.molecules.parsing import is_smiles
-from gritformer.data.readers import chemical, networks, objects, records, relational, tables, text, tu
+from gritformer.data.readers import (
+    chemical,
+    json_lines,
+    networks,
+    objects,
+    records,
+    relational,
+    tables,
+    text,
+    tu,
+)
 from gritformer.data.readers.columns import Finder
 from gritformer.data.settings import ReadSettings
 from gritformer.errors import GritformerError
@@ -116,7 +126,7 @@ def _read_path(path: Path, finder: Finder) -> Iterator[Block | Molecules]:
     ):
         return relational.read(sheets, str(path), finder)
     if kind == "json":
-        return records.read_json(path, finder)
+        return json_lines.read(path, finder)
     if kind == "sdf":
         return chemical.read_sdf(path, finder.settings.text_encoding)
     if kind == "smi":

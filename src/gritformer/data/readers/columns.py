@@ -7,10 +7,10 @@ from statistics import median
 import polars as pl
 
 from gritformer.data import cells
-from gritformer.data.block import listed, own_columns
+from gritformer.data.block import own_columns
 from gritformer.data.molecules.parsing import is_smiles
 from gritformer.data.settings import ReadSettings
-from gritformer.errors import GritformerError, unknown_name
+from gritformer.errors import GritformerError, listed, unknown_name
 
 # For each role, the names that people give its column, the surest first.
 _NAMES = {

@@ -87,3 +87,18 @@ def _entries(columns: list[pl.Series], place: Callable[[int], str]) -> Iterable[
         limits.check(width, limits.COLUMNS, "columns", f"{place(0)}: {column.name!r}")
         for index in range(width):
             yield lists.list.get(index, null_on_oob=True).alias(f"{column.name}[{index}]")
+
+
+def edge_attributes(
+    columns: list[pl.Series], rows: int, decimal: str | None, place: Callable[[int], str]
+) -> tuple[Matrix, np.ndarray | None]:
+    """The edges' features, and their weights if a column is named so."""
+    name = next(
+        (column.name for column in columns if cells.folded(column.name) in ("weight", "edge_weight")), None
+    )
+    features = from_columns([column for column in columns if column.name != name], rows, decimal, place)
+    if name is None:
+        return features, None
+    texts = cells.text(next(column for column in columns if column.name == name))
+    with np.errstate(over="ignore"):
+        return features, cells.numbers(texts, decimal, None, place).astype(np.float32)

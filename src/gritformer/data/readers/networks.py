@@ -15,9 +15,9 @@ from gritformer.data.block import Block, own_columns, own_part
 from gritformer.data.packed import Graphs
 from gritformer.data.readers import text
 from gritformer.data.readers.columns import Finder
-from gritformer.data.readers.matrices import from_columns
+from gritformer.data.readers.matrices import edge_attributes, from_columns
 from gritformer.data.readers.records import MASKS, Record, blocks, series, split_of_masks
-from gritformer.data.readers.relational import edge_attributes, identifiers
+from gritformer.data.readers.relational import identifiers
 from gritformer.errors import GritformerError
 
 KEY_COLUMNS = {"node": "node"}

@@ -1,11 +1,10 @@
-"""Inputs with one record per graph or molecule: JSON Lines, and the rows of a table."""
+"""Blocks from inputs with one record per graph or molecule, such as a mapping or a table's row."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from gritformer.data.block import (
     own_part,
 )
 from gritformer.data.packed import Graphs, Matrix, concatenate
-from gritformer.data.readers import text
 from gritformer.data.readers.columns import Finder
 from gritformer.data.readers.matrices import from_lists
 from gritformer.data.settings import PARTS
@@ -33,7 +31,6 @@ from gritformer.errors import GritformerError
 
 MASKS = {"train_mask": "train", "val_mask": "val", "valid_mask": "val", "test_mask": "test"}
 _STRUCTURE = {"edge_index", "node_feat", "x", "edge_attr", "edge_feat", "edge_weight", "num_nodes", *MASKS}
-_COMMENTS = ("#", "//", "```")
 _BLOCK_ENTRIES = 2**21  # a block of large graphs has fewer than ROWS
 
 
@@ -69,24 +66,6 @@ def blocks(
 def from_mapping(content: Mapping[str, Any], line: int | None = None, problem: str | None = None) -> Record:
     fields = {str(name): value for name, value in content.items() if name not in _STRUCTURE}
     return Record(fields, line=line, problem=problem).attempt(partial(_fill, content))
-
-
-def read_json(path: Path, finder: Finder) -> Iterator[Block | Molecules]:
-    entries = _json_entries(path, finder.settings.text_encoding)
-    head = list(islice(entries, 20))
-    if head and all(problem for _, _, problem in head):
-        raise GritformerError(
-            f"{path}, line {head[0][1]}: {head[0][2]}. Each line must hold one JSON object."
-        )
-    if any("edge_index" in content for content, _, _ in head):
-        return blocks((from_mapping(*entry) for entry in chain(head, entries)), str(path))
-    names = [name for content, _, _ in head for name in content]
-    if head and not finder.names_key(names, "smiles") and "smiles" not in " ".join(names).casefold():
-        raise GritformerError(
-            f"{path}: a graph needs the field 'edge_index', and a molecule 'smiles' or a --smiles-column."
-        )
-    records = (Record(content, line=line, problem=problem) for content, line, problem in chain(head, entries))
-    return from_tables(field_tables(records, str(path)), finder)
 
 
 def field_tables(records: Iterable[Record], origin: str) -> Iterator[pl.DataFrame]:
@@ -160,37 +139,7 @@ def series(name: object, values: list[Any]) -> pl.Series:
     return pl.Series(label, [cells.cell_text(value) for value in values], pl.String)
 
 
-def _json_entries(
-    path: Path, encoding: str | None
-) -> Iterator[tuple[dict[str, Any], int | None, str | None]]:
-    """Objects with their lines, or a problem. One JSON document over many lines is read too."""
-    lines = enumerate(text.lines(path, encoding), 1)
-    numbered = ((number, line) for number, line in lines if line.strip() and not line.startswith(_COMMENTS))
-    for index, (number, line) in enumerate(numbered):
-        content, problem = _loaded(line)
-        if not index and (
-            isinstance(content, list) or line.strip() in ("{", "[", "[{") or line.startswith("[{")
-        ):
-            document = line + "".join(rest for _, rest in numbered)
-            yield from _documents(document, path)
-        elif isinstance(content, dict):
-            yield content, number, None
-        else:
-            yield {}, number, problem or "the line is not a JSON object"
-
-
-def _documents(source: str, path: Path) -> Iterator[tuple[dict[str, Any], None, str | None]]:
-    decoder, at = json.JSONDecoder(), 0
-    while (at := json.decoder.WHITESPACE.match(source, at).end()) < len(source):  # type: ignore[attr-defined]
-        try:
-            content, at = decoder.raw_decode(source, at)
-        except (ValueError, RecursionError) as error:
-            raise GritformerError(f"{path} is not valid JSON: {error}.") from None
-        for entry in content if isinstance(content, list) else [content]:
-            yield (entry, None, None) if isinstance(entry, dict) else ({}, None, "it is not a JSON object")
-
-
-def _loaded(source: str) -> tuple[Any, str | None]:
+def parse_json(source: str) -> tuple[Any, str | None]:
     try:
         return json.loads(source), None
     except (ValueError, RecursionError) as error:
@@ -202,7 +151,7 @@ def _table_records(table: pl.DataFrame) -> Iterator[Record]:
     for content, line, problem in zip(rows, table[LINE], table[PROBLEM], strict=True):
         for name in _STRUCTURE & content.keys():
             if isinstance(content[name], str):  # lists in a text table
-                content[name], fault = _loaded(content[name])
+                content[name], fault = parse_json(content[name])
                 problem = problem or (fault and f"{name}: {fault}")
         yield from_mapping(content, line, problem)
 

@@ -7,25 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from gritformer.data import cells, limits
-from gritformer.data.block import (
-    LINE,
-    ORIGIN,
-    PROBLEM,
-    ROW,
-    ROWS,
-    Block,
-    annotated,
-    listed,
-    own_columns,
-    own_part,
-)
-from gritformer.data.packed import Graphs, Matrix, offsets
+from gritformer.data import cells
+from gritformer.data.block import LINE, ORIGIN, PROBLEM, ROW, Block, annotated, own_columns, own_part
 from gritformer.data.readers import tables, text
+from gritformer.data.readers.assembly import assemble
 from gritformer.data.readers.columns import Finder
-from gritformer.data.readers.matrices import from_columns
+from gritformer.data.readers.matrices import edge_attributes, from_columns
 from gritformer.data.readers.records import MASKS, split_of_masks
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed
 
 Tables = dict[str, Callable[[], pl.DataFrame]]  # read only when needed
 _ROLES = {"nodes": "node", "edges": "from", "graphs": "graph"}  # the column by which each header is known
@@ -118,51 +107,6 @@ def read(found: Tables, origin: str, finder: Finder) -> Iterator[Block]:
         {role: name for role, name in key_columns.items() if name},
         partial(_place, edges),
     )
-
-
-def edge_attributes(
-    columns: list[pl.Series], rows: int, decimal: str | None, place: Callable[[int], str]
-) -> tuple[Matrix, np.ndarray | None]:
-    """The edges' features, and their weights if a column is named so."""
-    name = next(
-        (column.name for column in columns if cells.folded(column.name) in ("weight", "edge_weight")), None
-    )
-    features = from_columns([column for column in columns if column.name != name], rows, decimal, place)
-    if name is None:
-        return features, None
-    texts = cells.text(next(column for column in columns if column.name == name))
-    with np.errstate(over="ignore"):
-        return features, cells.numbers(texts, decimal, None, place).astype(np.float32)
-
-
-def assemble(
-    table: pl.DataFrame,
-    graph_of_node: np.ndarray,
-    ends: np.ndarray,
-    nodes: Matrix,
-    edges: Matrix,
-    weight: np.ndarray | None,
-    node_table: pl.DataFrame | None,
-    key_columns: dict[str, str],
-    edge_place: Callable[[int], str],
-) -> Iterator[Block]:
-    """Blocks from nodes and edges in any order. `ends` count nodes over all graphs."""
-    graph_of_edge = graph_of_node[ends[:, 0]]
-    for edge in np.flatnonzero(graph_of_edge != graph_of_node[ends[:, 1]])[:1]:
-        raise GritformerError(f"{edge_place(edge)}: this edge joins two different graphs.")
-    node_order, edge_order = (np.argsort(graph, kind="stable") for graph in (graph_of_node, graph_of_edge))
-    node_counts, edge_counts = (
-        np.bincount(graph, minlength=table.height) for graph in (graph_of_node, graph_of_edge)
-    )
-    limits.check(node_counts.max(initial=0), limits.NODES, "nodes in a graph", table[ORIGIN][0])
-    number = np.empty_like(node_order)
-    number[node_order] = np.arange(len(number)) - np.repeat(offsets(node_counts)[:-1], node_counts)
-    graphs = Graphs(node_counts, edge_counts, number[ends], nodes[node_order], edges, weight)
-    graphs = graphs.with_edges(edge_order, edge_counts)
-    for start in range(0, table.height, ROWS):
-        chosen = np.arange(start, min(start + ROWS, table.height))
-        own_nodes = None if node_table is None else node_table[node_order[graphs.node_rows(chosen)]]
-        yield Block(table.slice(start, ROWS), graphs[chosen], own_nodes, key_columns)
 
 
 def identifiers(table: pl.DataFrame, column: str | None) -> pl.Series:

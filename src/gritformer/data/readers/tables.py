@@ -9,13 +9,13 @@ from pathlib import Path
 import polars as pl
 
 from gritformer.data import limits
-from gritformer.data.block import ROWS, annotated, listed
+from gritformer.data.block import ROWS, annotated
 from gritformer.data.molecules.parsing import is_smiles
 from gritformer.data.readers import delimited, text
 from gritformer.data.readers.columns import Finder
 from gritformer.data.readers.delimited import Row
 from gritformer.data.readers.workbooks import Workbook
-from gritformer.errors import GritformerError, unknown_name
+from gritformer.errors import GritformerError, listed, unknown_name
 
 _MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 

@@ -11,8 +11,8 @@ from gritformer.data import limits
 from gritformer.data.block import Block, annotated
 from gritformer.data.packed import Kind, Matrix
 from gritformer.data.readers import text
+from gritformer.data.readers.assembly import assemble
 from gritformer.data.readers.records import series
-from gritformer.data.readers.relational import assemble
 from gritformer.errors import GritformerError
 
 _COMMAS = str.maketrans(',"', "  ")

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float, Int
 
-from gritformer.data.block import FILE_PART, IDENTITY, SCAFFOLD, notice
+from gritformer.data.block import FILE_PART, IDENTITY, SCAFFOLD
 from gritformer.data.rows import Rows
 from gritformer.data.settings import DataSettings
 from gritformer.data.splits.dates import read_times
 from gritformer.data.splits.plan import TEST, TRAIN, UNUSED, VAL, Plan
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, notice
 
 
 def assign_parts(

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from gritformer.data import cells
-from gritformer.data.block import Block, listed, notice
+from gritformer.data.block import Block
 from gritformer.data.rows import Rows, has_node_lists, list_lengths
 from gritformer.data.settings import DataSettings, Level
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, listed, notice
 
 _IDENTIFIER = re.compile(r"(.*_)?(id|idx|index|identifier|name|no|num|number|date)|column_\d+|unnamed:_\d+")
 _MOST_LABELS = 20

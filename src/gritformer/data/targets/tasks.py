@@ -10,12 +10,11 @@ import polars as pl
 from jaxtyping import Bool, Float, Int
 
 from gritformer.data import cells
-from gritformer.data.block import listed, notice
 from gritformer.data.labels import Labels
 from gritformer.data.rows import Rows
 from gritformer.data.schema import Target
 from gritformer.data.settings import Censoring, DataSettings, Task
-from gritformer.errors import GritformerError, unknown_name
+from gritformer.errors import GritformerError, listed, notice, unknown_name
 
 MOST_CLASSES = 1000
 _FEW_INTEGERS = 20  # up to here, whole numbers may as well be classes as amounts

@@ -10,8 +10,8 @@ from scipy import sparse
 from torch import Tensor
 
 from gritformer.errors import GritformerError
-from gritformer.graphs.arguments import require_positive, whole
 from gritformer.graphs.topology import GraphBatch, Topology
+from gritformer.validation import require_positive, whole
 
 ENDED = -1  # in place of a node, once a walk has met a dead end
 _NEGATIVES, _WALKS_PER_STEP, _MIN_STEPS, _LEARNING_RATE = 5, 64, 200, 0.025

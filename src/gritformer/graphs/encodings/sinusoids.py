@@ -5,7 +5,7 @@ from jaxtyping import Float, Int, Real
 from torch import Tensor
 
 from gritformer.errors import GritformerError
-from gritformer.graphs.arguments import require_positive, whole
+from gritformer.validation import require_positive, whole
 
 
 def grid_coordinates(*sides: int) -> Int[Tensor, "nodes axes"]:

@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from torch import Tensor
 
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.topology import GraphBatch, Topology
+from gritformer.validation import whole
 
 # A larger component goes to the sparse solver.
 DENSE_NODES = 1000

@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from gritformer.graphs.arguments import whole
 from gritformer.graphs.pairs import Pairs
 from gritformer.graphs.topology import GraphBatch, Topology, offsets_of
 from gritformer.graphs.walks import DENSE_BLOCK_ENTRIES, walk_probabilities
+from gritformer.validation import whole
 
 
 def pair_rrwp(batch: GraphBatch, steps: int, pairs: Pairs | None = None) -> Float[Tensor, "pairs steps"]:

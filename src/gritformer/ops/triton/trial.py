@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
@@ -10,7 +9,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
-from gritformer.errors import GritformerWarning
+from gritformer.errors import notice
 from gritformer.graphs import Pairs, Topology
 from gritformer.ops import reference
 from gritformer.ops.operands import Attended, AttentionWeights, Dropout, PairState
@@ -52,7 +51,7 @@ def fault(device: torch.device, dtype: torch.dtype, shape: tuple[int, int]) -> s
         reason = f"Triton's kernels disagree with the reference on {device}"
     except Exception as error:  # the compiler, the driver and the launch each have their own kinds
         reason = f"Triton's kernels fail on {device} ({' '.join(repr(error).split())[:200]})"
-    warnings.warn(f"{reason}, so the slower torch backend is used.", GritformerWarning, stacklevel=2)
+    notice(f"{reason}, so the slower torch backend is used.")
     return reason
 
 

@@ -8,7 +8,7 @@ import torch
 
 from gritformer.errors import GritformerError
 from gritformer.training.attribution import Average
-from gritformer.training.checkpoint import read_tensors, write_tensors
+from gritformer.training.tensor_files import read_tensors, write_tensors
 from gritformer.training.uncertainty.domain import Domain
 from gritformer.training.uncertainty.intervals import Intervals
 from gritformer.training.uncertainty.probabilities import Scaling

@@ -1,13 +1,12 @@
 """Giving every model the same number of parameters, by its width."""
 
-import warnings
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
 from gritformer.data import Schema
-from gritformer.errors import GritformerWarning
+from gritformer.errors import notice
 from gritformer.training.models import count_parameters
 from gritformer.workflows.compare.rows import Row
 
@@ -44,8 +43,7 @@ def within_budget(row: Row, schema: Schema, budget: int) -> Row:
         if misses[size] <= _TOLERANCE:
             return sized(*size)
     size = min(misses, key=misses.__getitem__)
-    message = f"No width gives {row.label} about {budget:,} parameters. It has {count(*size):,}."
-    warnings.warn(message, GritformerWarning, stacklevel=3)
+    notice(f"No width gives {row.label} about {budget:,} parameters. It has {count(*size):,}.")
     return sized(*size)
 
 

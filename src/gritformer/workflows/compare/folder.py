@@ -1,21 +1,19 @@
 """A comparison's folder: a run for each cell, and the tables of those that have finished."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock
 
-from gritformer.data import PredictionWriter
+from gritformer.data import write_table
 from gritformer.errors import GritformerError
-from gritformer.files import atomic, writing
+from gritformer.files import atomic
 from gritformer.report.comparison import Comparison, Line
 from gritformer.report.plot import draw_comparison
 from gritformer.report.tables import as_latex, as_markdown
 from gritformer.training.folder import RunFolder
+from gritformer.training.job_folder import JobFolder
 from gritformer.training.metrics import headline, less_is_better
 from gritformer.training.recipe import Recipe
 from gritformer.workflows.compare.rows import Row
@@ -23,7 +21,6 @@ from gritformer.workflows.models import ModelChoice
 from gritformer.workflows.settings import changes
 
 FORMAT = 1
-_MARKER, _LOCK = "comparison.json", ".lock"
 
 
 @dataclass(frozen=True)
@@ -55,21 +52,20 @@ class Cell:
             )
 
 
-@dataclass(frozen=True)
-class ComparisonFolder:
-    path: Path
+class ComparisonFolder(JobFolder):
+    holds = "comparison"
 
     def run_of(self, row: Row, repeat: dict[str, int]) -> RunFolder:
         name = "-".join(f"{key}-{value}" for key, value in repeat.items())
         return RunFolder(self.path / "runs" / row.folder_name / name)
 
     def check(self, resume: bool) -> None:
-        # Listed first: a job that starts meanwhile writes the marker before anything else that is visible.
+        # Listed first: a job that starts meanwhile writes comparison.json before any other visible file.
         holds_files = self.path.is_file() or any(self.path.glob("[!.]*"))
-        if not (self.path / _MARKER).is_file():
+        if not self.is_started:
             if holds_files:
                 raise GritformerError(f"{self.path} exists and is not a comparison. Choose another --out.")
-        elif RunFolder(self.path).read_json(_MARKER).get("format") != FORMAT:
+        elif self.read_json(self.manifest_path.name).get("format") != FORMAT:
             raise GritformerError(f"{self.path} was written by a newer gritformer. Upgrade to go on with it.")
         elif not resume:
             raise GritformerError(
@@ -77,19 +73,18 @@ class ComparisonFolder:
             )
 
     def start(self) -> None:
-        RunFolder(self.path).write_json(_MARKER, {"format": FORMAT})
+        self.write_json(self.manifest_path.name, {"format": FORMAT})
 
     def write_results(self, cells: Sequence[Cell], benchmark: str | None) -> pl.DataFrame:
         """Write the CSV, the tables and the plot, from the cells that any job has finished."""
-        with self._locked():
+        with self.locked():
             finished = [(cell, cell.run.read_json("metrics.json")) for cell in cells if cell.run.is_finished]
             if not finished:
                 return pl.DataFrame()
             for cell, _ in finished:
                 cell.check()
             results = pl.DataFrame([self._record(*each) for each in finished], infer_schema_length=None)
-            with PredictionWriter(self.path / "results.csv") as writer:
-                writer.write(results, rows=len(results))
+            write_table(self.path / "results.csv", results)
 
             cell, metrics = finished[0]
             metric = headline(metrics["val"], metrics["chosen_by"], cell.recipe.training)
@@ -99,12 +94,8 @@ class ComparisonFolder:
             repeats, regenerated = len(cells) // len(labels), cell.run.read_manifest().data_schema.regenerated
             comparison = Comparison(lines, metric, less_is_better(metric), repeats, regenerated)
             comparison = comparison.beside_published(benchmark) if benchmark else comparison
-            for name, text in {
-                "table.md": as_markdown(comparison),
-                "table.tex": as_latex(comparison),
-            }.items():
-                with atomic(self.path / name) as scratch:
-                    scratch.write_text(text, encoding="utf-8")
+            self.write_text("table.md", as_markdown(comparison))
+            self.write_text("table.tex", as_latex(comparison))
             with atomic(self.path / "plot.png") as scratch:
                 draw_comparison(comparison).savefig(scratch, format="png", dpi=200)
         return results
@@ -121,11 +112,6 @@ class ComparisonFolder:
             | {key: metrics[key] for key in ("parameters", "epochs", "best_epoch", "seconds", "backend")}
             | {"run": cell.run.path.relative_to(self.path).as_posix()}
         )
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with writing(self.path), FileLock(self.path / _LOCK):
-            yield
 
 
 def _line(label: str, results: pl.DataFrame, metric: str) -> Line:

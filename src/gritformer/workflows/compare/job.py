@@ -11,11 +11,11 @@ import torch
 
 from gritformer.data import Source, benchmark_named, prepare
 from gritformer.errors import GritformerError, unknown_name
-from gritformer.graphs.arguments import whole
 from gritformer.ops import Backend
 from gritformer.report.published import published_figures
 from gritformer.training.devices import Device, choose_device
 from gritformer.training.display import Display
+from gritformer.validation import whole
 from gritformer.workflows.compare.budget import parameters_of, within_budget
 from gritformer.workflows.compare.folder import Cell, ComparisonFolder
 from gritformer.workflows.compare.rows import Row, plan_rows

@@ -9,9 +9,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from gritformer.data import Chunk
-from gritformer.data.block import notice
-from gritformer.errors import GritformerError, unknown_name
-from gritformer.graphs.topology import to_device
+from gritformer.errors import GritformerError, notice, unknown_name
+from gritformer.graphs.transfer import to_device
 from gritformer.nn import GRIT
 from gritformer.nn.attention import OwnAttention
 from gritformer.training.attribution import encoders_of, integrated_gradients

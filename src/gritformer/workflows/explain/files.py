@@ -11,17 +11,17 @@ import numpy as np
 import polars as pl
 from rdkit import Chem, rdBase
 
-from gritformer.data import Chunk, PredictionWriter, ReadSettings, stream
-from gritformer.data.block import notice, text_cells
+from gritformer.data import Chunk, ReadSettings, stream, write_table
+from gritformer.data.block import text_cells
 from gritformer.data.molecules.parsing import parse
-from gritformer.errors import GritformerError
+from gritformer.errors import GritformerError, notice
 from gritformer.files import atomic
-from gritformer.graphs.arguments import whole
 from gritformer.ops import Backend
 from gritformer.report.drawings import MOST_NODES, Tints, draw_attention, draw_graph, draw_molecule
 from gritformer.report.pages import render
 from gritformer.training.display import Display
 from gritformer.training.folder import RunFolder
+from gritformer.validation import whole
 from gritformer.workflows.explain.explainer import Explainer, Explanation
 from gritformer.workflows.predictor import Predictor
 
@@ -66,8 +66,7 @@ def explain_file(
     tables = [dict(row.tables()) for row in rows]
     for name in (_MARKER, "nodes.csv", "edges.csv", "descriptors.csv", "attention.parquet"):
         if parts := [each[name] for each in tables if name in each]:
-            with PredictionWriter(folder / name) as writer:
-                writer.write(pl.concat(parts, how="diagonal_relaxed"), len(rows))
+            write_table(folder / name, pl.concat(parts, how="diagonal_relaxed"))
         else:  # or it would pass for part of this explanation
             (folder / name).unlink(missing_ok=True)
     shown = {"target": schema.targets[explainer.target].name, "baseline": explainer.baseline}

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gritformer.data import PredictionWriter
+from gritformer.data import write_table
 from gritformer.errors import GritformerError
-from gritformer.training.folder import RunFolder
+from gritformer.training.job_folder import JobFolder
 from gritformer.training.metrics import less_is_better
 from gritformer.training.recipe import Recipe
 
@@ -45,12 +45,8 @@ class Search(BaseModel):
         return sum(trial.seconds for trial in self.trials)
 
 
-class SearchFolder(RunFolder):
+class SearchFolder(JobFolder):
     holds = "search"
-
-    @property
-    def manifest_path(self) -> Path:
-        return self.path / "search.json"
 
     @property
     def recipe_path(self) -> Path:
@@ -88,5 +84,4 @@ class SearchFolder(RunFolder):
             for number, trial in enumerate(search.trials)
         ]
         if rows:
-            with PredictionWriter(self.path / "trials.csv") as writer:
-                writer.write(pl.DataFrame(rows, infer_schema_length=None), len(rows))
+            write_table(self.path / "trials.csv", pl.DataFrame(rows, infer_schema_length=None))

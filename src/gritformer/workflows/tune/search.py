@@ -16,13 +16,13 @@ from optuna.trial import TrialState, create_trial
 
 from gritformer.data import Dataset, Source, benchmark_named, prepare
 from gritformer.errors import GritformerError
-from gritformer.graphs.arguments import require_positive, whole
 from gritformer.ops import Backend
 from gritformer.training.devices import Device, choose_device, own_generators
 from gritformer.training.display import Display
 from gritformer.training.folder import RunFolder
 from gritformer.training.interrupts import Interrupted
 from gritformer.training.metrics import choose_metric, less_is_better
+from gritformer.validation import require_positive, whole
 from gritformer.workflows.fitting import make_trainer
 from gritformer.workflows.models import ModelChoice, ModelName
 from gritformer.workflows.settings import by_key, choose_settings

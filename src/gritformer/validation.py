@@ -1,5 +1,6 @@
-"""Settings from what a user typed, with one plain message for a mistake."""
+"""Checks on the settings and numbers that users give, with one plain message for a mistake."""
 
+import operator
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -32,3 +33,19 @@ def explained(error: ValidationError) -> GritformerError:
     if all(fault["type"] == "literal_error" for fault in faults):
         return unknown_name(name, str(value), re.findall("'(.*?)'", " ".join(reasons)))
     return GritformerError(f"{name} cannot be {value!r}: it {', or '.join(reasons)}.")
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """The value as a Python int. NumPy's and torch's integers will do."""
+    try:
+        if (number := operator.index(value)) >= least:
+            return number
+    except TypeError:
+        pass
+    raise GritformerError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_positive(**numbers: float) -> None:
+    for name, number in numbers.items():
+        if not number > 0:
+            raise GritformerError(f"{name} must be greater than 0, not {number}.")
