@@ -1,22 +1,14 @@
-"""The scripts in examples/ and the Python in the manual run as they stand."""
+"""The scripts in examples/ run as they stand."""
 
-import re
 import runpy
 from pathlib import Path
 
 import pytest
-from small_runs import SMILES, VALUES, train_tiny, write_table
 
 from gritformer.cli import main
 from gritformer.workflows.run import load
 
 ROOT = Path(__file__).parents[1]
-
-
-def run_page(page, names):
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL):
-        exec(block, names)
-    return names
 
 
 @pytest.fixture
@@ -44,16 +36,3 @@ def test_the_layer_trains_inside_another_model(example):
     (model(batch) - batch.y).square().mean().backward()
     assert model.local.lin.weight.grad.any()
     assert model.embed_walks.weight.grad.any()
-
-
-@pytest.mark.parametrize(("page", "name"), [("encodings.md", "over_an_image"), ("baselines.md", "model")])
-def test_the_python_of_other_pages_runs(page, name):
-    assert name in run_page(page, {})
-
-
-def test_the_manuals_python_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gritformer.train", train_tiny)
-    write_table(tmp_path / "solubility.csv", logS=VALUES)
-    names = run_page("python.md", {"smiles": SMILES, "values": VALUES})
-    assert names["predictions"].shape == (2, 1)

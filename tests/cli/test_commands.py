@@ -18,7 +18,7 @@ from gritformer.training.recipe import Recipe
 from gritformer.training.step import Stepper
 from gritformer.workflows import demo
 
-COMMANDS = [each.__name__ for each in cli._COMMANDS]
+COMMANDS = [each.__name__ for each in cli.COMMANDS]
 
 
 def command(*words):

@@ -34,7 +34,7 @@ gritformer train solubility.csv --target logS --out runs/solubility
 gritformer predict runs/solubility new.csv --out predictions.csv
 """
 _ONE_VALUE = "Repeat a flag for each value, as in --target a --target b, and quote a name that has spaces."
-_COMMANDS: list[Callable[..., None]] = [
+COMMANDS: list[Callable[..., None]] = [
     demo,
     train,
     predict,
@@ -51,18 +51,22 @@ _COMMANDS: list[Callable[..., None]] = [
 _NO_NEGATIVES = Parameter(negative_bool=(), negative_iterable=(), negative_none=())
 
 
+def make_app() -> App:
+    app = App("gritformer", help=_HELP, help_format="plaintext", default_parameter=_NO_NEGATIVES)
+    for order, command in enumerate(COMMANDS):
+        app.command(command, sort_key=order)
+    return app
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 2 for a user's mistake, or 128 plus a signal's number."""
-    app = App("gritformer", help=_HELP, help_format="plaintext", default_parameter=_NO_NEGATIVES)
-    for order, command in enumerate(_COMMANDS):
-        app.command(command, sort_key=order)
     # Of the processes that torchrun starts, the first prints the results.
     results = sys.stdout if os.environ.get("RANK", "0") == "0" or "MASTER_ADDR" not in os.environ else None
     with warnings.catch_warnings(), redirect_stdout(results):
         warnings.simplefilter("default", GritformerWarning)
         warnings.showwarning = _show_warning
         try:
-            command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+            command, bound, _ = make_app().parse_args(arguments, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
         except UnusedCliTokensError as error:
             return _fail(

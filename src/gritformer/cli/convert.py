@@ -1,7 +1,7 @@
 from pathlib import Path
 
 
-def convert(config: Path, checkpoint: Path | None = None, *, out: Path) -> None:
+def convert(config: Path, /, checkpoint: Path | None = None, *, out: Path) -> None:
     """Turn a YAML config of GRIT's authors into a recipe or, with their checkpoint, into a run.
 
     For example:
