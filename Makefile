@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL := $(wildcard csrc/*.* csrc/*/*.h)
 
-.PHONY: install demo test lint format benchmark
+.PHONY: install demo test lint format benchmark dist check-dist
 
 install: .venv/installed
 
@@ -26,6 +26,14 @@ format: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks
+
+# The wheel is built from the sdist, so it shows that the sdist is whole too.
+dist: install
+	rm -rf dist
+	$(BIN)/python -m build
+
+check-dist: dist
+	.ci/check-install dist/*.whl
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

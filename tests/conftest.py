@@ -6,8 +6,12 @@ import torch
 from hypothesis import settings
 
 from gritformer.ops.cpu import library
+from gritformer.training import devices
+from gritformer.training.devices import count_devices
 
-if not torch.cuda.is_available():
+if torch.cuda.is_available():
+    torch.cuda.init()  # before `cpu_unless_asked` hides the GPUs from other processes
+else:
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
@@ -28,6 +32,20 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRITFORMER_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cpu_unless_asked():
+    """Most tests expect what only a CPU gives, such as equal bits. `all_devices` undoes this."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setattr(devices, "count_devices", lambda: {"cuda": 0, "mps": 0, "cpu": 1})
+        yield
+
+
+@pytest.fixture
+def all_devices(monkeypatch):
+    monkeypatch.setattr(devices, "count_devices", count_devices)
 
 
 @pytest.fixture(scope="module", autouse=True)

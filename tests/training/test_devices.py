@@ -42,7 +42,7 @@ class OneDevice(TorchDispatchMode):
         (4, False, "cuda:1", "cuda:1"),
     ],
 )
-def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, gpus, mps, asked, expected):
+def test_auto_takes_cuda_then_mps_then_the_cpu(all_devices, monkeypatch, gpus, mps, asked, expected):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setenv("LOCAL_RANK", "2")
@@ -118,7 +118,7 @@ def test_training_in_bf16_learns_and_says_why_it_leaves_the_kernel(tmp_path):
 
 @needs_gpu
 @pytest.mark.parametrize("model", ["grit", *BASELINES])
-def test_a_run_from_a_gpu_predicts_the_same_on_the_cpu(model, tmp_path):
+def test_a_run_from_a_gpu_predicts_the_same_on_the_cpu(all_devices, model, tmp_path):
     run = train(
         SMILES, tmp_path, y=VALUES, model=model, device="cuda", precision="bf16", epochs=2, quiet=True
     )

@@ -93,7 +93,7 @@ def test_the_command_writes_the_numbers_beside_the_page(run, tmp_path, capsys):
     assert (
         main(["explain", str(run.path), str(data), "--limit", "3", "--out", str(tmp_path / "why.html")]) == 0
     )
-    assert "Only the first 3 rows" in capsys.readouterr().err
+    assert "more than the 3 rows explained" in capsys.readouterr().err
     rows, nodes = (pl.read_csv(tmp_path / "why_data" / name) for name in ("rows.csv", "nodes.csv"))
     assert rows["skip_reason"].is_null().to_list() == [True, False, True]
     assert nodes["label"].to_list() == ["Cl", "C", "C", "C"]

@@ -17,12 +17,16 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+def count_devices() -> dict[str, int]:
+    """By kind, in the order that `auto` prefers."""
+    # The walks need embedding_bag, which MPS has from torch 2.10 on.
+    has_mps = torch.backends.mps.is_available() and torch.__version__ >= "2.10"
+    return {"cuda": torch.cuda.device_count(), "mps": int(has_mps), "cpu": 1}
+
+
 def choose_device(asked: Device) -> torch.device:
     """`auto` takes CUDA, then MPS, then the CPU. Under torchrun, each process takes the GPU of its number."""
-    has_mps = (
-        torch.backends.mps.is_available() and torch.__version__ >= "2.10"
-    )  # the walks need embedding_bag
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(has_mps), "cpu": 1}
+    counts = count_devices()
     kind, _, number = str(asked).partition(":")
     if kind == "auto":
         kind = next(name for name, count in counts.items() if count)

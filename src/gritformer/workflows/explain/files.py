@@ -14,7 +14,7 @@ from rdkit import Chem, rdBase
 from gritformer.data import Chunk, ReadSettings, stream, write_table
 from gritformer.data.block import text_cells
 from gritformer.data.molecules.parsing import parse
-from gritformer.errors import GritformerError, notice
+from gritformer.errors import GritformerError, counted, notice
 from gritformer.files import atomic
 from gritformer.ops import Backend
 from gritformer.report.drawings import MOST_NODES, Tints, draw_attention, draw_graph, draw_molecule
@@ -61,7 +61,7 @@ def explain_file(
             rows.append(_Row(chunk, index, explainer(chunk, index)))
             bar.update(len(rows), f"{len(rows):,} rows explained")
     if next(places, None):
-        notice(f"Only the first {limit:,} rows of {data} are explained. Raise --limit for more.")
+        notice(f"{data} has more than the {counted(limit, 'row')} explained here. Raise --limit for more.")
 
     tables = [dict(row.tables()) for row in rows]
     for name in (_MARKER, "nodes.csv", "edges.csv", "descriptors.csv", "attention.parquet"):
