@@ -88,7 +88,8 @@ def test_every_command_in_the_manual_and_the_help_has_valid_flags():
 @each_of(PAGES)
 def test_links_lead_to_files_and_headings(page):
     for file, heading in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / file if file else page).exists(), file
+        target = page.parent / file if file else page
+        assert target.exists(), file
         if heading:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gritformer.errors import GritformerError, GritformerWarning
+from gritformer.version import __version__
 
 if TYPE_CHECKING:
-    from gritformer import encodings, wl
+    from gritformer import baselines, encodings, wl
     from gritformer.data.generators.generation import generate
     from gritformer.graphs import Pairs, rrwp
     from gritformer.nn import GRIT, GRITLayer, from_official
@@ -25,6 +26,8 @@ __all__ = [
     "GritformerWarning",
     "Pairs",
     "Run",
+    "__version__",
+    "baselines",
     "compare",
     "encodings",
     "from_official",

@@ -1,8 +1,11 @@
 """What the package raises and warns about when the cause lies with the user, and how it words that."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+_NOT_THE_USERS = ("gritformer", "contextlib", "functools")
 
 
 class GritformerError(ValueError):
@@ -14,7 +17,11 @@ class GritformerWarning(UserWarning):
 
 
 def notice(message: str) -> None:
-    warnings.warn(message, GritformerWarning, stacklevel=2)
+    """The warning points at the user's line that led here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, GritformerWarning, stacklevel=level)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> GritformerError:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import xlsxwriter
 from small_runs import SMILES, TINY_FLAGS, VALUES, read_table, write_table
 
 import gritformer
@@ -190,7 +191,57 @@ def test_info_summarises_a_run_in_any_state(run, tmp_path, capsys):
         assert fact in shown
     (shutil.copytree(run, tmp_path / "stopped") / "metrics.json").unlink()
     assert command("info", tmp_path / "stopped") == 0
-    assert "unfinished after 2 epochs" in capsys.readouterr().out
+    assert "unfinished after 2 of 2 epochs" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "name", ["weights.safetensors", "calibration.safetensors", "metrics.json", "run.json"]
+)
+def test_info_refuses_a_damaged_run(run, tmp_path, capsys, name):
+    (shutil.copytree(run, tmp_path / "copy") / name).write_text("{}")
+    assert command("info", tmp_path / "copy") == 2
+    assert name in capsys.readouterr().err
+
+
+def test_the_advice_on_lost_weights_restores_them(data, run, tmp_path, capsys):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / "weights.safetensors").unlink()
+    assert command("info", copy) == 2
+    assert "delete its metrics.json" in capsys.readouterr().err
+    (copy / "metrics.json").unlink()
+    assert command("train", data, "--out", copy, "--resume") == 0
+    np.testing.assert_array_equal(gritformer.load(copy).predict(SMILES), gritformer.load(run).predict(SMILES))
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("comparison.json", "runs/MODEL"), ("search.json", "best.toml")]
+)
+def test_another_jobs_folder_is_named_as_such(tmp_path, capsys, name, advice):
+    (tmp_path / name).write_text("{}")
+    assert command("info", tmp_path) == 2
+    assert advice in capsys.readouterr().err
+
+
+def test_a_laboratorys_workbook_from_training_to_an_explanation(tmp_path, capsys):
+    book, run, values = tmp_path / "lab.xlsx", tmp_path / "run", [None, "n.d.", ">2", *VALUES[3:]]
+    with xlsxwriter.Workbook(book) as workbook:
+        workbook.add_worksheet("Notes").write_column(0, 0, ["The SMILES are from the supplier.", "At 25 °C."])
+        sheet = workbook.add_worksheet("Results")
+        sheet.write_column(0, 0, ["Structure (SMILES)", *SMILES])
+        sheet.write_column(0, 1, ["log S\n(mol/L)", *values])
+    target, flags = "log s (mol/L)", ["--missing", "n.d.", "--censored", "bound", *TINY_FLAGS]
+    assert command("train", book, "--target", target, "--out", run, *flags) == 0
+    assert "with 2 gaps and 1 bound" in capsys.readouterr().err
+    assert "(line " in (run / "report.html").read_text("utf-8")
+    assert command("predict", run, book, "--top", 3, "--by", target, "--out", tmp_path / "best.csv") == 0
+    assert len(read_table(tmp_path / "best.csv")) == 3
+    assert command("explain", run, book, "--target", target, "--limit", 1, "--out", tmp_path / "a.html") == 0
+
+
+def test_a_notice_points_at_the_callers_line(run):
+    with pytest.warns(gritformer.GritformerWarning, match="Skipping") as notices:
+        gritformer.load(run).predict(["xyz"])
+    assert {notice.filename for notice in notices} == {__file__}
 
 
 def test_the_demo_compares_with_the_mean(tmp_path, monkeypatch, capsys):

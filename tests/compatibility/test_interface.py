@@ -2,14 +2,19 @@
 
 import inspect
 import re
+from dataclasses import fields
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 import gritformer
 from gritformer import cli
-from gritformer.baselines import BASELINES
+from gritformer.training import recipe
 from gritformer.training.recipe import Recipe
+from gritformer.workflows.compare.job import plan
+from gritformer.workflows.explain.explainer import Explanation
 
 HERE = Path(__file__).parent
+PRIVATE_FIELDS = ("offsets", "complete")
 ESTIMATOR = ["fit", "predict"]
 MEMBERS = {
     "GRIT": ["forward", "encode", "precompute", "attention_maps", "backend_choice", "walk_seconds"],
@@ -43,8 +48,28 @@ def python_lines():
             for place, each in enumerate(given):
                 position = f"{place}: " * (each.kind is each.POSITIONAL_OR_KEYWORD)
                 yield f"{name}({position}{each.replace(annotation=each.empty)})"
-    yield from (f"baselines.BASELINES[{name}]" for name in BASELINES)
-    yield from (f"setting {key}={value!r}" for _, section in Recipe() for key, value in section)
+    yield from (f"baselines.BASELINES[{name}]" for name in gritformer.baselines.BASELINES)
+    yield from (f"compare({each.name})" for each in inspect.signature(plan).parameters.values())
+    for kind in (gritformer.Pairs, Explanation):
+        yield from (
+            f"{kind.__name__}.{each.name}" for each in fields(kind) if each.name not in PRIVATE_FIELDS
+        )
+
+
+def setting_lines():
+    for _, section in Recipe():
+        for key, field in type(section).model_fields.items():
+            yield f"setting {key}={field.default!r}"
+            yield from (f"setting {key}: {choice}" for choice in choices(field.annotation))
+    yield from (
+        f"recipe {file.stem}" for file in sorted(Path(recipe.__file__).with_name("recipes").iterdir())
+    )
+
+
+def choices(kind):
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return [choice for inner in get_args(kind) for choice in choices(inner)]
 
 
 def command_lines():
@@ -52,10 +77,18 @@ def command_lines():
     for command in (each.__name__ for each in cli.COMMANDS):
         for argument in app[command].assemble_argument_collection(default_parameter=app.default_parameter):
             yield from (f"gritformer {command} {name}" for name in argument.names if name != "*")
+            if argument.keys:  # a setting, which has lines of its own
+                continue
+            if type(default := argument.field_info.default) in (int, str):
+                yield f"gritformer {command} {argument.name} is {default} if not given"
+            yield from (f"gritformer {command} {argument.name} {each}" for each in choices(argument.hint))
 
 
 def test_the_interface_is_the_released_one():
-    released, now = set((HERE / "released.txt").read_text().splitlines()), {*python_lines(), *command_lines()}
+    released, now = (
+        set((HERE / "released.txt").read_text().splitlines()),
+        {*python_lines(), *setting_lines(), *command_lines()},
+    )
     assert not released - now, "programs that use these would break"
     assert not now - released, "add these to released.txt, if they are to be kept for good"
 

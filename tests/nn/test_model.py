@@ -209,6 +209,7 @@ def test_a_bad_feature_is_named(column, value, message):
         ({"widht": 8}, "Did you mean 'width'"),
         ({"heads": 5}, r"heads \(5\) must divide width \(12\)"),
         ({"dropout": 1}, "dropout cannot be 1"),
+        ({"node_encoding": "rwse"}, "as modules"),
         ({"backend": "cpus"}, "Did you mean 'cpu'"),
         ({"max_pairs_per_node": 3}, "needs hops"),
         ({"backend": "cpu", **GRAPHORMER}, "The cpu backend cannot serve"),

@@ -68,7 +68,7 @@ def test_a_regression_report_has_the_worst_rows_in_order_and_the_mean_predictor(
     run = train_tiny(data, tmp_path / "run")
     rows, actual = in_part(range(60), "test"), in_part(VALUES, "test")
     errors = np.abs(run.predict(in_part(SMILES, "test"))[:, 0] - actual)
-    structures = [f"the structure in data row {row}" for row in rows[np.argsort(-errors)]]
+    structures = [f"the structure in data row {row} (line {row + 2})" for row in rows[np.argsort(-errors)]]
     assert alternatives(run) == ["loss by epoch", "rmse by epoch", "parity plot", *structures]
     constant = np.sqrt(np.mean((actual - in_part(VALUES, "train")[1:].mean()) ** 2))
     assert run.metrics["mean_predictor"]["test"]["rmse"] == pytest.approx(constant)
@@ -82,7 +82,7 @@ def test_a_report_of_classes_has_both_curves(labels, panels, tmp_path):
     graphs = [ring(4, y=[labels[(index + node) % len(labels)] for node in range(4)]) for index in range(20)]
     found = alternatives(train_tiny(graphs, tmp_path, level="node", split_sizes=(0.8, 0.2, 0)))
     assert found.count("ROC curve") == found.count("precision-recall curve") == panels
-    assert re.fullmatch(r"the structure in data row \d+, node [0-3]", found[-1])
+    assert re.fullmatch(r"the structure in data row \d+ \(line \d+\), node [0-3]", found[-1])
 
 
 def test_tensorboard_gets_the_history(tmp_path):

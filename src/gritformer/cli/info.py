@@ -25,5 +25,4 @@ def info(run: Path | None = None, /) -> None:
         return
     folder = RunFolder(run.expanduser())
     print_lines(describe_run(folder))
-    if folder.is_finished:
-        print_run_scores(folder.read_json("metrics.json"))
+    print_run_scores(folder.read_metrics())

@@ -14,15 +14,18 @@ def print_scores(rows: Mapping[str, Mapping[str, Any]]) -> None:
     """A row of metrics under each label. Plain text, so that a wide table is never cut to fit a terminal."""
     names = list(next(iter(rows.values())))
     table = [["", *names]]
-    table += [[label, *(_number(values[name]) for name in names)] for label, values in rows.items()]
+    table += [
+        [" ".join(label.split()), *(_number(values[name]) for name in names)]
+        for label, values in rows.items()
+    ]
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     for label, *cells in table:
         print(label.ljust(first), *map(str.rjust, cells, widths), sep="  ")
 
 
 def print_run_scores(metrics: Mapping[str, Any]) -> None:
-    """A converted run has none."""
-    if parts := {part: metrics[part] for part in ("val", "test") if metrics[part]}:
+    """An unfinished or a converted run has none."""
+    if parts := {part: metrics[part] for part in ("val", "test") if metrics.get(part)}:
         print_scores(parts)
 
 

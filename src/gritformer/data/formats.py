@@ -8,7 +8,7 @@ from typing import IO
 import polars as pl
 
 from gritformer.data import cells
-from gritformer.errors import GritformerError, notice
+from gritformer.errors import GritformerError, counted, notice
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?\s*$"
@@ -35,9 +35,8 @@ def write_delimited(
             file.write(each.write_csv(include_header=False, separator=separator).encode())
     if escaped:
         notice(
-            f"{escaped:,} cells of {name} would run as formulas in a spreadsheet, "
-            "so they got a leading apostrophe. "
-            "To keep them as they are, pass --no-escape-formulas, or write .xlsx or .parquet."
+            f"{counted(escaped, 'cell')} of {name} got a leading apostrophe, so that no spreadsheet runs "
+            "text as formulas. To avoid that, pass --no-escape-formulas, or write .xlsx or .parquet."
         )
 
 

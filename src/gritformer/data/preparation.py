@@ -138,7 +138,7 @@ def prepare(
     )
     summary.give_notices(block, schema, split)
     skipped = [Skipped(*problem) for problem in block.problems.items()]
-    described = summary.describe(block, schema, plan, parts, units)
+    described = summary.describe(block, schema, plan, parts, units, labels[parts[unit] != UNUSED])
     return Dataset(schema, block, labels, skipped, split, described)
 
 

@@ -6,6 +6,7 @@ from gritformer.data.block import IDENTITY, Block
 from gritformer.data.features.encoding import unseen_categories
 from gritformer.data.features.inference import describe_features
 from gritformer.data.generators import LABEL, REGENERABLE
+from gritformer.data.labels import Labels
 from gritformer.data.rows import Rows
 from gritformer.data.schema import Schema, Target
 from gritformer.data.settings import PARTS
@@ -15,17 +16,34 @@ from gritformer.errors import counted, listed, notice
 _SHOWN = 10
 
 
-def describe(block: Block, schema: Schema, plan: Plan, parts: np.ndarray, units: Rows) -> list[str]:
+def describe(
+    block: Block, schema: Schema, plan: Plan, parts: np.ndarray, units: Rows, labels: Labels
+) -> list[str]:
+    """`labels` are those of the rows that are in a part."""
     sizes = block.graphs.node_counts[block.readable]
     kind, item = ("molecule", "atoms") if block.of_molecules else ("graph", "nodes")
     span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
     data = f"{counted(len(sizes), kind)} of {span} {item}, from {block.origin}"
     if skipped := len(block) - len(sizes):
         data += f"; {skipped:,} skipped"
-    lines = {"Data": data}
+    lines = {"Data": data} | describe_schema(schema, block.of_molecules)
+    gaps = int(np.isnan(labels.values).sum())
+    inexact = {"gap": gaps, "bound": int(np.isnan(labels.exact).sum()) - gaps}
+    if found := [counted(count, name) for name, count in inexact.items() if count]:
+        lines["Targets"] += f"; with {' and '.join(found)}"
+    counts = ", ".join(f"{np.count_nonzero(parts == index):,} {part}" for index, part in enumerate(PARTS))
+    lines["Split"] = f"{plan}: {counts}" + " nodes" * (units.level == "node")
+    if unused := np.count_nonzero((parts < 0) & units.readable):
+        lines["Split"] += f"; {unused:,} in no part"
+    return [f"{title + ':':<11}{text}" for title, text in lines.items()]
+
+
+def describe_schema(schema: Schema, of_molecules: bool = True) -> dict[str, str]:
+    """By title. A fixed vocabulary serves molecules and graphs alike."""
+    lines = {}
     if schema.regenerated:
         lines["Origin"] = f"regenerated {schema.regenerated}: scores are not those of the published benchmark"
-    if block.of_molecules:
+    if schema.featuriser and of_molecules:
         column = schema.key_columns.get("smiles")
         lines["Molecules"] = f"column {column!r}, " * bool(column) + f"{schema.featuriser} featuriser"
         lines["Molecules"] += ", largest fragment only" * schema.largest_fragment
@@ -36,17 +54,9 @@ def describe(block: Block, schema: Schema, plan: Plan, parts: np.ndarray, units:
     if sources := [f"{len(computed)} RDKit descriptors"] * bool(computed) + [listed(columns)] * bool(columns):
         lines["Also read"] = ", ".join(sources)
     lines["Task"] = f"{schema.task}, per {schema.level}"
-    lines["Targets"] = describe_targets(schema)
-    counts = ", ".join(f"{np.count_nonzero(parts == index):,} {part}" for index, part in enumerate(PARTS))
-    lines["Split"] = f"{plan}: {counts}" + " nodes" * (units.level == "node")
-    if unused := np.count_nonzero((parts < 0) & units.readable):
-        lines["Split"] += f"; {unused:,} in no part"
-    return [f"{title + ':':<11}{text}" for title, text in lines.items()]
-
-
-def describe_targets(schema: Schema) -> str:
     more = len(schema.targets) - _SHOWN
-    return ", ".join(map(_target, schema.targets[:_SHOWN])) + f" and {more:,} more" * (more > 0)
+    lines["Targets"] = ", ".join(map(_target, schema.targets[:_SHOWN])) + f" and {more:,} more" * (more > 0)
+    return lines
 
 
 def regenerated(block: Block) -> str | None:

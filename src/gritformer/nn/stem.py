@@ -25,6 +25,10 @@ class Stem(nn.Module):
         pair_encoding: nn.Module | None = None,
     ) -> None:
         super().__init__()
+        if isinstance(node_encoding, str) or isinstance(pair_encoding, str):
+            raise GritformerError(
+                "GRIT takes node_encoding and pair_encoding as modules. Its own is named by `encoding`."
+            )
         width, steps = settings.width, settings.steps
         self.nodes = FeatureEncoder(node_features, width, "x")
         self.edges = FeatureEncoder(edge_features, width, "edge_attr")

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from rdkit import Chem, rdBase
 
 from gritformer.data import Dataset, Part
-from gritformer.data.block import SMILES, text_cells
+from gritformer.data.block import LINE, SMILES, text_cells
 from gritformer.data.packed import offsets
 from gritformer.report import charts
 from gritformer.report.drawings import draw_graph, draw_molecule
@@ -133,6 +133,7 @@ def _worst_rows(outcome: Outcome) -> list[dict[str, Any]]:
         worst.append(
             {
                 "place": f"data row {graph}"
+                + (f" (line {line})" if (line := dataset.block.table[LINE][graph]) else "")
                 + (f", node {dataset.node_names(graph)[row - first_rows[place]]}" if is_by_node else ""),
                 "drawing": _drawing(dataset, graph),
                 "cells": text_cells(

@@ -4,25 +4,23 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from gritformer.data.schema import Schema
 from gritformer.errors import GritformerError
 from gritformer.training.job_folder import JobFolder
 from gritformer.training.recipe import Recipe
 from gritformer.training.tensor_files import Tensors, read_tensors, write_tensors
+from gritformer.version import __version__
 
 FORMAT = 1
-
-
-def this_version() -> str:
-    try:
-        return f"gritformer {version('gritformer')}"
-    except PackageNotFoundError:  # imported from a source tree
-        return "gritformer"
+_OTHER_JOBS = {
+    "comparison.json": "a comparison. See its table.md, or give one of its runs/MODEL/seed-S",
+    "search.json": "a search. Make a run by training with its best.toml as --recipe",
+}
 
 
 class Manifest(BaseModel):
@@ -31,7 +29,7 @@ class Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
     format: int = FORMAT
-    written_by: str = Field(default_factory=this_version)
+    written_by: str = f"gritformer {__version__}"
     model: str = "grit"
     model_code_hash: str | None = None  # of the file, if the model is the user's own
     settings: Recipe
@@ -50,6 +48,9 @@ class RunFolder(JobFolder):
 
     def read_manifest(self) -> Manifest:
         if not self.is_started:
+            for name, advice in _OTHER_JOBS.items():
+                if (self.path / name).is_file():
+                    raise GritformerError(f"{self.path} is not a run, but {advice}.")
             fault = "has no run.json, so it is not a run" if self.path.exists() else "does not exist"
             raise GritformerError(
                 f"{self.path} {fault}. Give the folder that `gritformer train --out` wrote."
@@ -69,6 +70,15 @@ class RunFolder(JobFolder):
                 f"{self.manifest_path} is damaged, or needs a newer gritformer ({fault})."
             ) from None
 
+    def read_metrics(self) -> dict[str, Any]:
+        """Empty until the run has finished."""
+        metrics = self.read_json("metrics.json") if self.is_finished else {}
+        if self.is_finished and not {"parameters", "val", "test"} <= metrics.keys():
+            raise GritformerError(
+                f"{self.path / 'metrics.json'} is damaged. Delete it, and --resume writes it again."
+            )
+        return metrics
+
     def write_manifest(self, manifest: Manifest) -> None:
         self.write_json("run.json", manifest.model_dump(mode="json"))
 
@@ -87,7 +97,8 @@ class RunFolder(JobFolder):
     def read_weights(self) -> Tensors:
         if not self.weights_path.is_file():
             raise GritformerError(
-                f"{self.path} has no weights.safetensors. If training stopped early, go on with --resume."
+                f"{self.path} has no weights.safetensors. Training with --resume writes it from the "
+                "checkpoint. If the run had finished, delete its metrics.json first."
             )
         return read_tensors(self.weights_path)[0]
 

@@ -6,6 +6,7 @@ from typing import Self
 import polars as pl
 
 from gritformer.data import Schema, Target
+from gritformer.data.cells import column_named
 from gritformer.data.predictions import DISTANCE
 from gritformer.errors import GritformerError, notice, unknown_name
 from gritformer.validation import whole
@@ -37,6 +38,7 @@ class Ranking:
         ]
         columns += [f"{name}_std" for name in targets if len(predictor.members) > 1]
         columns += [DISTANCE] * bool(predictor.calibration and predictor.calibration.domain)
+        by = by and (column_named(by, [*targets, *columns]) or by)
         if by in columns:
             return cls(count, by, lowest)
 

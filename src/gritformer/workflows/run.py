@@ -136,5 +136,4 @@ def load(
     """
     folder = RunFolder(Path(run).expanduser())
     predictor = Predictor.read(folder, backend, device, model)
-    metrics = folder.read_json("metrics.json") if folder.is_finished else {}
-    return Run(folder.path, folder.read_manifest(), predictor, metrics)
+    return Run(folder.path, folder.read_manifest(), predictor, folder.read_metrics())

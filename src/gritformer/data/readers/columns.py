@@ -63,9 +63,9 @@ class Finder:
         if column is not None and f"{column} (2)" not in columns:
             return column
         candidates = [name for name in columns if "smiles" in name.casefold()]
-        candidates = [name for name in candidates if len(candidates) == 1 or _holds_smiles(table[name])]
+        candidates = [name for name in candidates if len(candidates) == 1 or holds_smiles(table[name])]
         candidates = candidates or [
-            name for name in columns if len(columns) == 1 or _holds_smiles(table[name])
+            name for name in columns if len(columns) == 1 or holds_smiles(table[name])
         ]
         if len(candidates) == 1:
             return candidates[0]
@@ -92,7 +92,7 @@ class Finder:
         return wide[0] if wide else 0
 
 
-def _holds_smiles(column: pl.Series) -> bool:
+def holds_smiles(column: pl.Series) -> bool:
     if column.dtype not in (pl.String, pl.Categorical):
         return False
     sample = cells.text(column).drop_nulls().head(50).to_list()

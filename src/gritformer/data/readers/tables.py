@@ -12,7 +12,7 @@ from gritformer.data import limits
 from gritformer.data.block import ROWS, annotated
 from gritformer.data.molecules.parsing import is_smiles
 from gritformer.data.readers import delimited, text
-from gritformer.data.readers.columns import Finder
+from gritformer.data.readers.columns import Finder, holds_smiles
 from gritformer.data.readers.delimited import Row
 from gritformer.data.readers.workbooks import Workbook
 from gritformer.errors import GritformerError, listed, unknown_name
@@ -168,6 +168,8 @@ def _sheet(path: Path, wanted: str | None, finder: Finder, role: str) -> tuple[s
         keyed = [
             name for name in names if any(finder.names_key(row, role) for row in frames[name].head(20).rows())
         ]
+        if not keyed and role == "smiles":
+            keyed = [name for name in names if any(map(holds_smiles, frames[name]))]
         if len(keyed) != 1:
             raise GritformerError(f"{path} has the sheets {listed(names)}. Choose one with --sheet.")
         names = keyed

@@ -78,7 +78,7 @@ class ComparisonFolder(JobFolder):
     def write_results(self, cells: Sequence[Cell], benchmark: str | None) -> pl.DataFrame:
         """Write the CSV, the tables and the plot, from the cells that any job has finished."""
         with self.locked():
-            finished = [(cell, cell.run.read_json("metrics.json")) for cell in cells if cell.run.is_finished]
+            finished = [(cell, cell.run.read_metrics()) for cell in cells if cell.run.is_finished]
             if not finished:
                 return pl.DataFrame()
             for cell, _ in finished:

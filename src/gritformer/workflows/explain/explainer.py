@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from gritformer.data import Chunk
+from gritformer.data.cells import column_named
 from gritformer.errors import GritformerError, notice, unknown_name
 from gritformer.graphs.transfer import to_device
 from gritformer.nn import GRIT
@@ -53,11 +54,9 @@ class Explainer:
             raise GritformerError("--node is for a run that predicts nodes, and this one predicts graphs.")
         if target is None and len(names) > 1:
             notice(f"Explaining the first target, {names[0]!r}. Choose another with --target.")
-        if target is not None and target not in names:
-            raise unknown_name("target", target, names)
-        return cls(
-            predictor, 0 if target is None else names.index(target), None if node is None else str(node)
-        )
+        if (chosen := names[0] if target is None else column_named(target, names)) is None:
+            raise unknown_name("target", str(target), names)
+        return cls(predictor, names.index(chosen), None if node is None else str(node))
 
     @property
     def baseline(self) -> str:
