@@ -82,7 +82,7 @@ def test_a_report_of_classes_has_both_curves(labels, panels, tmp_path):
     graphs = [ring(4, y=[labels[(index + node) % len(labels)] for node in range(4)]) for index in range(20)]
     found = alternatives(train_tiny(graphs, tmp_path, level="node", split_sizes=(0.8, 0.2, 0)))
     assert found.count("ROC curve") == found.count("precision-recall curve") == panels
-    assert re.fullmatch(r"the structure in data row \d+ \(line \d+\), node [0-3]", found[-1])
+    assert re.fullmatch(r"the structure in data row \d+, node [0-3]", found[-1])
 
 
 def test_tensorboard_gets_the_history(tmp_path):
