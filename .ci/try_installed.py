@@ -26,6 +26,7 @@ with TemporaryDirectory() as scratch:
     Path(scratch, "new.csv").write_text("\n".join(["smiles,y", *chains]))
     program = Path(sysconfig.get_path("scripts"), "gritformer")
     environment = os.environ | {"GRITFORMER_CACHE": str(Path(scratch, "cache"))}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command would compile torch's source anew
     for command in COMMANDS:
         print(f"\n$ gritformer {command}", flush=True)
         subprocess.run([program, *command.split()], cwd=scratch, env=environment, check=True)

@@ -1,1 +1,6 @@
-__version__ = "0.1.0"
+from importlib.metadata import PackageNotFoundError, version
+
+try:
+    __version__ = version("gritformer")
+except PackageNotFoundError:  # imported from a source tree
+    __version__ = "0+unknown"
