@@ -1,5 +1,4 @@
-// The backward pass. It recomputes w, b, ê and α tile by tile, so that training keeps one tensor of pairs per
-// layer.
+// The backward pass. It recomputes ê and α tile by tile, and w and b too unless the forward pass kept them.
 #pragma once
 
 #include <optional>
@@ -225,7 +224,6 @@ class BackwardWorker : Tile {
 
 inline void backward(const AttentionCall& call) {
   const BackwardProblem problem(call);
-
   Team<BackwardWorker> team(problem);
   team.run([](BackwardWorker& worker) { worker.run(); });
   team.run([&](BackwardWorker& worker) { worker.back_through_nodes(team); });

@@ -27,7 +27,6 @@ class ForwardWorker : Tile {
     while (advance({call.out.z == call.in.z ? nullptr : call.out.z, call.in.z})) {
       normalise();
       project();
-
       gate<false>();
       weigh();
       gather();
@@ -37,6 +36,7 @@ class ForwardWorker : Tile {
     finish_rows();
     if (call.attention) finish_attention();
   }
+
   // Σ α·v, Σ α·ê and the denominators, with α not yet normalised.
   GRIT_STAGE void gather() {
     const int vectors = layout.vectors, head_vectors = layout.head_vectors;
@@ -102,7 +102,6 @@ class ForwardWorker : Tile {
 
 inline void forward(const AttentionCall& call) {
   const Problem problem(call);
-
   Team<ForwardWorker> team(problem);
   team.run([](ForwardWorker& worker) { worker.run(); });
   if (problem.updates()) team.total(&ForwardWorker::moments).store(call.out.statistics);

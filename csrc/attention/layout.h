@@ -45,8 +45,8 @@ struct Layout {
 
   const int heads, head_width, width;
   const int period;  // the heads, padded until they divide a vector or vectors divide them
-  const int
-      head_vectors;  // vectors that hold one number per head; vector t has the heads of t % head_vectors
+  // The vectors that hold one number per head. Vector t has the heads of t % head_vectors.
+  const int head_vectors;
   const int vectors, slots;
   const int plain_vectors;  // vectors of a row in the tensors' order
   std::vector<int> slot_of;
